@@ -143,7 +143,10 @@ def test_later_events_name_their_users_and_all_events_survive_a_rebuild(
     lose_catalog(home)
     ada.rebuild()
     assert list(ada.events("tree")) == before
-    assert users_by_event(parse(ada.premis("tree")))[1:3] == [("ingestion",), ("deaccession", "user:ada")]
+    assert users_by_event(parse(ada.premis("tree")))[1:3] == [
+        ("ingestion", "user:ada"),
+        ("deaccession", "user:ada"),
+    ]
 
 
 def test_the_api_gives_the_events_in_pages(site):

@@ -333,3 +333,12 @@ def test_a_rebuild_does_not_believe_a_changed_word_about_compression(archive, ho
     assert b"compressed" not in (home / "store/archive.json").read_bytes()
     (fresh := Commands(tmp_path / "fresh"))("rebuild", "--from", home / "store", "--key-file", key)
     assert fresh("ls", "--json").json["holdings"]
+
+
+def test_free_keeps_a_spare_copy_of_the_key(archive, tree, tmp_path):
+    archive.add_store("locked", tmp_path / "locked", key_file=tmp_path / "the.key")
+    (tree / "spare").write_bytes((tmp_path / "the.key").read_bytes())
+    archive.put(tree)
+    archive.migrate()
+    list(archive.free("tree", tree))
+    assert list(trees.files_in(tree)) == ["spare"]

@@ -7,7 +7,7 @@ from longhold.catalog import schema
 from longhold.errors import Conflict, JobFailed, NotFound, Retained, TooLarge, UsageError
 from tests.support import packages, promises, trees
 from tests.support.backends import on_every_backend
-from tests.support.faults import TWO_STORES, lose_catalog, records_in
+from tests.support.faults import TWO_STORES, lose_catalog, records_in, unprotect
 from tests.support.promises import bytes_in, check_round_trip, files_of, findings
 
 AT_ONCE = "[deletion]\ngrace_days = 0\n"
@@ -248,7 +248,8 @@ def test_a_deletion_is_not_purged_if_the_record_that_undid_it_may_be_lost(open_a
     archive.update("tree", tags={"a": "b"})
     archive.close()
     lose_catalog(home)
-    records_in(home / "store")[-2].unlink()
+    unprotect(record := records_in(home / "store")[-2])
+    record.unlink()
     archive.rebuild()
     assert findings(archive, archive.purge()) == [("kept", "")]
     archive.undelete("tree")

@@ -6,7 +6,7 @@ import pytest
 
 from longhold.errors import Conflict, NotFound, RecordNotStored, UsageError
 from tests.support import packages
-from tests.support.faults import lose_catalog, records_in
+from tests.support.faults import lose_catalog, records_in, unprotect
 from tests.support.promises import check_store_is_enough, restore_without_longhold
 
 SETTINGS = "user = 'ada'\n[deletion]\ngrace_days = 0\n"
@@ -33,9 +33,10 @@ def test_grants_and_owners_survive_the_loss_of_the_catalog(archive, open_archive
     archive.share("tree", user="grace")
     archive.share("tree", user="hedy")
     archive.share("tree", group="radio")
-    link = archive.add_link("tree")
+    archive.add_link("tree")  # The former owner knows this one, so it must end.
     archive.unshare("tree", user="hedy")
     archive.hand_over("tree", owner="hedy", group="ocean", new_label="moved")
+    link = archive.add_link("moved")
     before = archive.grants("moved"), archive.holding("moved"), usage(archive)
     assert grantees(archive, "moved") == ["grace", "radio", link.name]
     archive.close()
@@ -59,6 +60,40 @@ def test_an_undelete_brings_back_the_grants_but_not_those_of_a_removed_account(b
     assert grantees(archive) == ["grace"]
     archive.rebuild()
     assert grantees(archive) == ["grace"]
+
+
+@pytest.mark.parametrize("with_parity", [False, True])
+def test_a_lost_record_never_brings_a_link_back(archive, open_archive, home, with_parity):
+    archive.add_link("tree")
+    archive.unshare("tree")
+    ending = records_in(home / "store")[-1]
+    if with_parity:
+        archive.share("tree", user="grace")
+        unprotect(ending)
+    ending.unlink()
+    archive.close()
+    lose_catalog(home)
+    archive = open_archive()
+    found = [finding.code for finding in archive.rebuild().findings]
+    assert (found, grantees(archive)) == ((["missing-record"], ["grace"]) if with_parity else ([], []))
+    if not with_parity:
+        assert archive.migrate().state == archive.verify().state == "done"
+        assert ending.exists()
+
+
+def test_an_account_is_removed_only_without_holdings_and_its_links_end(archive):
+    archive.hand_over("tree", owner="grace")
+    archive.add_link("tree")
+    archive.share("tree", user="hedy")
+    archive.users.remove("ada")
+    assert grantees(archive) == ["hedy"]
+    for _ in range(2):
+        with pytest.raises(Conflict, match="owns holdings"):
+            archive.users.remove("grace")
+        if list(archive.holdings()):
+            archive.delete("tree")
+    archive.purge()
+    archive.users.remove("grace")
 
 
 def test_a_purge_erases_the_grants(archive, home):

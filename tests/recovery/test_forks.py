@@ -496,3 +496,16 @@ def test_a_merge_keeps_apart_two_accruals_that_had_the_same_number(site):
     assert [packages.retrieved(site.archive, "fonds", version=n) for n in (2, 3)] == [first, second]
     site.archive.delete("fonds", aip=2)
     assert packages.retrieved(site.archive, "fonds") == second
+
+
+def test_a_prune_keeps_a_freed_file_whose_version_a_merge_has_renumbered(site):
+    site.put("old", OLD | {"a": b"the first history"})
+    site.restore()
+    folder = site.put("old", OLD | {"freed": b"the only copy"})
+    site.reopen("[policy]\ncopies = ['one']\ndrain = ['two']\n")
+    assert "deleted" in [outcome.action for outcome in site.archive.free("old", folder / "freed")]
+    site.reopen()
+    site.merge()
+    site.put("old", OLD | {"freed": b"another file of that name"})
+    site.archive.prune("old", keep_last=1)
+    assert b"the only copy" in [files.get("freed") for files in site.everything()["old"]]

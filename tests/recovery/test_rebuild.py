@@ -20,6 +20,7 @@ from tests.support.faults import (
     packs_in,
     records_in,
     rewrite,
+    unprotect,
 )
 from tests.support.promises import check_round_trip, check_sound, contents, findings, objects_in
 
@@ -81,7 +82,8 @@ def test_another_archives_store_is_not_written_to(archive, open_archive, home, t
 @pytest.mark.parametrize("code", ["missing-record", "bad-record", "bad-index"])
 def test_a_loss_is_reported_and_costs_only_its_own_pack(archive, home, code):
     if code == "missing-record":
-        records_in(home / "store")[0].unlink()
+        unprotect(record := records_in(home / "store")[0])
+        record.unlink()
     elif code == "bad-record":
         flip_at(records_in(home / "store")[0], 150)
     else:

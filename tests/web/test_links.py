@@ -27,13 +27,16 @@ def test_opening_a_link_sets_a_cookie_and_logs_no_secret(site, holding, caplog):
     Client(site.url, token=secret).get(f"/holdings/{holding}", 401)
 
 
-@pytest.mark.parametrize("end", ["unshare", "expiry", "deletion"])
+@pytest.mark.parametrize("end", ["unshare", "expiry", "deletion", "disabled maker"])
 def test_a_link_stops_working_at_once(site, holding, tree, later, end):
     url = site.archive.add_link("tree", days=2).url
     holder, file = open_link(site, url), f"/holdings/{holding}/files{tree}/raw/deep/c.nc"
     assert holder("GET", file).content == (tree / "raw/deep/c.nc").read_bytes()
     if end == "expiry":
         later(days=2)
+    elif end == "disabled maker":
+        site.archive.users.add(site.archive.user, ["api"])
+        site.archive.users.change(site.archive.user, disabled=True)
     else:
         (site.archive.unshare if end == "unshare" else site.archive.delete)("tree")
     holder("GET", file, 401)

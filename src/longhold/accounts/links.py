@@ -4,7 +4,7 @@ import hashlib
 import secrets
 
 from longhold.accounts.principal import HeldLink, Principal
-from longhold.catalog import Catalog, grants, holdings
+from longhold.catalog import Catalog, accounts, grants, holdings
 from longhold.config.settings import Settings
 from longhold.model import Account
 from longhold.util.clock import now
@@ -26,6 +26,8 @@ def holder_of(catalog: Catalog, settings: Settings, secret: str, address: str) -
     with catalog.reading() as tx:
         link = grants.link_with(tx, digest_of(secret))
         if not link or (link.expires and link.expires <= now()) or not holdings.find(tx, link.holding_id):
+            return None
+        if (maker := accounts.get(tx, link.by)) and maker.disabled:  # That person still knows the secret.
             return None
     # No account can have this name, because of the colon.
     account = Account(f"link:{link.name}", [], [], [], "local", "")

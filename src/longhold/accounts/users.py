@@ -10,7 +10,18 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from longhold.accounts import passwords
-from longhold.catalog import Catalog, Transaction, accounts, audit, grants, quotas, tokens
+from longhold.catalog import (
+    Catalog,
+    Transaction,
+    accounts,
+    audit,
+    deletions,
+    grants,
+    holdings,
+    quotas,
+    tokens,
+)
+from longhold.catalog.scope import Scope
 from longhold.errors import Conflict, NotFound, UsageError, in_field
 from longhold.model import Account, Actor, Permission, SignIn
 from longhold.util.advice import did_you_mean
@@ -123,10 +134,10 @@ class Users:
         return new
 
     def remove(self, name: str) -> None:
-        """Remove an account. Its holdings stay, and will belong to the next account with this name."""
+        """Remove an account that has neither holdings nor grants."""
         with self._catalog.writing() as tx:
-            require(tx, name)
-            if grants.holdings_shared_with(tx, name):  # The next account with this name would have them.
+            require_removable(tx, name)
+            if grants.open_to(tx, name):  # The next account with this name would have them.
                 raise Conflict(f"a holding has just been shared with '{name}'", "Try again.")
             accounts.remove(tx, name)
             tokens.remove_all(tx, name)
@@ -142,6 +153,19 @@ def require(tx: Transaction, name: str) -> Account:
     if account := accounts.get(tx, name):
         return account
     raise NotFound(f"there is no account '{name}'", "An admin can create it (`longhold user add`).")
+
+
+def require_removable(tx: Transaction, name: str) -> None:
+    """Holdings name their owner, so the next account with this name would get them."""
+    require(tx, name)
+    own = Scope(owner=name)
+    if holdings.within(tx, own, holdings.HoldingFilter(), None, 1) or deletions.pending(tx, own):
+        raise Conflict(
+            f"the account '{name}' cannot be removed, because it owns holdings, or deleted ones that are not "
+            "purged yet",
+            "Hand the holdings over first (`longhold handover NAME`), or disable the account instead "
+            "(`longhold user set NAME --disable`).",
+        )
 
 
 def known_groups(tx: Transaction) -> set[str]:

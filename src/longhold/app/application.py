@@ -183,9 +183,11 @@ class App:
         stores = {name: kept.get(name) or self.open_store(name, one) for name, one in settings.stores.items()}
         repo = Repository(self.catalog, stores, settings.policy, lambda: self._reloader.current().stores)
         work = WorkArea(settings.deposit.work or str(home / "work"))
+        key_files = list(map(Path, key_files_of(settings.stores).values()))
         own = ArchivePaths(
             list(map(Path, folders_of(settings.stores).values())),
-            [home, *self.catalog.files, work.root, *map(Path, key_files_of(settings.stores).values())],
+            [home, *self.catalog.files, work.root, *key_files],
+            key_files,
         )
         closed = [*map(Path, own_places(settings, home).values()), *self.catalog.files]
         all_own = ArchivePaths(closed, [home])

@@ -158,7 +158,7 @@ class ReadCalls(StorageCalls, DescriptionCalls):
         announce = partial(
             self.call, pruning.note_freeing, holdings.GetVersion(holding.id, archived.version.number)
         )
-        options = FreeOptions(on_disk, archived_path, own.marks(), dry_run)
+        options = FreeOptions(on_disk, archived_path, own.marks(), own.key_digests(), dry_run)
         return FreeRun(archived, options, self._prepare_to_compare, announce, progress)
 
     def export(

@@ -18,6 +18,7 @@ class Link(NamedTuple):
     holding_id: int
     name: str
     expires: datetime | None
+    by: str
 
 
 def add(tx: Connection, holding_id: int, time: datetime, change: Granted) -> None:
@@ -35,17 +36,25 @@ def remove(tx: Connection, change: GrantEnded) -> None:
     tx.execute(delete(grants).where(grants.c.holding == change.holding, grants.c.kind == change.kind, *named))
 
 
+def remove_all(tx: Connection) -> None:
+    tx.execute(delete(grants))
+
+
 def of_holding(tx: Connection, uid: str) -> list[Grant]:
     query = select(grants.c.kind, grants.c.name, grants.c.granted_by, grants.c.created, grants.c.expires)
     rows = tx.execute(query.where(grants.c.holding == uid).order_by(grants.c.created, grants.c.name))
     return [Grant(*row) for row in rows]
 
 
-def holdings_shared_with(tx: Connection, account: str) -> list[tuple[int, str]]:
-    """Return the id and the uid of each holding, deleted or not, that has a grant to this account."""
-    query = select(grants.c.holding_id, grants.c.holding)
-    rows = tx.execute(query.where(grants.c.kind == "user", grants.c.name == account))
-    return [(holding_id, uid) for holding_id, uid in rows]
+def open_to(tx: Connection, account: str) -> list[tuple[int, GrantEnded]]:
+    """Return the grants to this account and the links that it has made, with the ids of their holdings.
+
+    Deleted holdings are included.
+    """
+    is_to_account = (grants.c.kind == "user") & (grants.c.name == account)
+    is_own_link = (grants.c.kind == "link") & (grants.c.granted_by == account)
+    query = select(*grants.c["holding_id", "holding", "kind", "name"]).where(is_to_account | is_own_link)
+    return [(holding_id, GrantEnded(*key)) for holding_id, *key in tx.execute(query)]
 
 
 def is_shared(tx: Connection, holding_id: int, scope: Scope) -> bool:
@@ -54,6 +63,6 @@ def is_shared(tx: Connection, holding_id: int, scope: Scope) -> bool:
 
 
 def link_with(tx: Connection, digest: str) -> Link | None:
-    query = select(grants.c.holding_id, grants.c.name, grants.c.expires).where(grants.c.digest == digest)
+    query = select(*grants.c["holding_id", "name", "expires", "granted_by"]).where(grants.c.digest == digest)
     row = tx.execute(query).first()
     return Link(*row) if row else None

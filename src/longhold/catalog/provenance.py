@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
+from msgspec import UNSET
 from sqlalchemy import Connection, func, select
 
 from longhold.catalog import audit as audit_log
 from longhold.catalog import deletions, events, journal
 from longhold.catalog.schema import audit, jobs, packs
-from longhold.format.records import Described, EmbargoSet
+from longhold.format.records import Described, EmbargoSet, PackAdded, decode_record
 
 # For each type of event, the audit lines that are written in the same transaction as its record.
 _AUDIT_EVENTS = {
@@ -37,8 +38,15 @@ def has_deletion_or_undelete_after(tx: Connection, holding_id: int, record: int)
 def maker_of(tx: Connection, uid: str, version: int, record: int) -> str | None:
     """Return who put or deposited the version that `record` began.
 
-    Only the jobs say that, and a rebuild cannot restore them.
+    A record of format 1 does not say that, so its job is asked.
     """
+    body = journal.body_of(tx, record)
+    if (
+        body
+        and isinstance(change := decode_record(body).change, PackAdded)
+        and change.version.by is not UNSET
+    ):
+        return change.version.by
     query = select(jobs.c.owner).where(
         jobs.c.holding == uid,
         jobs.c.kind.in_(("put", "deposit")),

@@ -266,9 +266,9 @@ def list_users(run: Invocation) -> None:
 def remove_user(run: Invocation, name: str) -> None:
     """Remove an account and its tokens.
 
-    NAME is the account to remove. Its holdings remain in the archive, and will belong to any later account
-    with the same name. To prevent that, disable the account instead, with `longhold user set NAME
-    --disable`. The grants that let the account read other users' holdings are ended.
+    NAME is the account to remove. It must not own any holdings: hand them over first with `longhold
+    handover`, or disable the account instead with `longhold user set NAME --disable`. The grants to the
+    account, and the links that it has made, are ended.
 
     \b
     Examples:

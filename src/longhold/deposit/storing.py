@@ -148,7 +148,11 @@ class PackageStorer:
         )
         head = HoldingHead(uid, checked.identifier, owner, group, "deposit")
         version = VersionHead(
-            package.version, package.folder, "/", fresh=not (checked.updated or package.adds_to)
+            package.version,
+            package.folder,
+            "/",
+            fresh=not (checked.updated or package.adds_to),
+            by=self._request.owner,
         )
         warnings = checked.sip.findings.warnings_to_archive()
         premis = premis_xml(checked.identifier, f"{uid}/{package.version}", package.events, warnings=warnings)

@@ -49,6 +49,7 @@ class VersionHead(Struct, frozen=True):
     note: Annotated[str, Meta(max_length=255)] | None = None
     moved_from: str | None = None  # The version has at `source` what earlier ones have at this quoted path.
     created: _Time | UnsetType = UNSET  # The date of an imported version. Otherwise the record's time counts.
+    by: Annotated[str, Meta(max_length=255)] | UnsetType = UNSET  # The user who put or deposited it.
 
 
 class PackAdded(Struct, frozen=True, tag="pack-added"):

@@ -1,6 +1,7 @@
 """Walk directory trees of any depth and width in constant memory."""
 
 import errno
+import hashlib
 import os
 import stat
 from collections import deque
@@ -46,6 +47,15 @@ class ArchivePaths:
 
     stores: Sequence[Path]
     others: Sequence[Path]
+    key_files: Sequence[Path] = ()  # These are among the `others` too.
+
+    def key_digests(self) -> frozenset[bytes]:
+        """Return the SHA-256 of each key file that can be read."""
+        digests = set()
+        for file in self.key_files:
+            with suppress(OSError):
+                digests.add(hashlib.sha256(file.read_bytes()).digest())
+        return frozenset(digests)
 
     def marks(self) -> ProtectedPaths:
         identities = set()

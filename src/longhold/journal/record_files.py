@@ -36,6 +36,11 @@ class RecordFile:
                 return self._decode(healed)
             raise
 
+    def read_from_parity(self) -> bytes | None:
+        """Return a record whose file is gone. The parity file of a small record is enough for that."""
+        healed = stored.read_healed(self._store, self._key, _MAX_STORED_SIZE, is_missing=True)
+        return healed and self._decode(healed)
+
     def write(self, body: bytes) -> None:
         """Write the record without its parity. Raise `ObjectExists` if the key is taken."""
         self._stored = self._encode(body)

@@ -81,7 +81,9 @@ def _suggestion(tx: Transaction, label: str, scope: Scope) -> str:
     known = holdings.labels_around(tx, label, scope)
     if suggestion := did_you_mean(label, known):
         return suggestion
-    return "Look for the name in the list of holdings (`longhold ls`)." if known else "The archive is empty."
+    if known:
+        return "Look for the name in the list of holdings (`longhold ls`)."
+    return "The archive is empty." if scope.reader is None else "You have no holdings yet."
 
 
 def find_version(tx: Transaction, holding: Holding, number: int | None) -> Version:

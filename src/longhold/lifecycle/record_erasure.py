@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from longhold.catalog import Transaction, live_names, nlds_files
@@ -106,7 +107,7 @@ class RecordEraser:
         new = replace(old, source=self._live_part(old.source), base=self._live_part(old.base))
         if old.moved_from and (new.source, self._live_part(old.moved_from)) != (old.source, old.moved_from):
             new = replace(new, moved_from=None)
-        return replace(new, reference=None, note=None) if self._is_purged(old.number) else new
+        return replace(new, reference=None, note=None, by=UNSET) if self._is_purged(old.number) else new
 
     def _is_purged(self, version: int) -> bool:
         return self._is_whole or version in self._versions

@@ -34,9 +34,21 @@ def end(tx: Transaction, holding: Holding, ending: Iterable[Grant]) -> None:
         records.commit(tx, GrantEnded(holding.uid, grant.kind, grant.name))
 
 
-def end_for_account(tx: Transaction, account: str) -> list[int]:
-    """End every grant to the account, also on deleted holdings. Return the ids of the holdings."""
-    shared = grants.holdings_shared_with(tx, account)
-    for _, uid in shared:
-        records.commit(tx, GrantEnded(uid, "user", account))
-    return [holding_id for holding_id, _ in shared]
+def end_for_account(tx: Transaction, account: str) -> list[tuple[int, GrantEnded]]:
+    """End the grants to the account and the links that it knows. Return them with their holdings' ids."""
+    ending = grants.open_to(tx, account)
+    for _, change in ending:
+        records.commit(tx, change)
+    return ending
+
+
+def end_for_former_owner(tx: Transaction, holding: Holding) -> list[Grant]:
+    """End the owner's links, and a grant to the owner from an earlier time, because of a handover."""
+    ending = [
+        grant
+        for grant in grants.of_holding(tx, holding.uid)
+        if (grant.kind, grant.by) == ("link", holding.owner)
+        or (grant.kind, grant.name) == ("user", holding.owner)
+    ]
+    end(tx, holding, ending)
+    return ending

@@ -36,6 +36,7 @@ class FreeOptions(NamedTuple):
     path: bytes
     archived_path: bytes  # Where the holding has that path.
     own: ProtectedPaths
+    key_digests: frozenset[bytes]
     dry_run: bool
 
 
@@ -120,6 +121,9 @@ class FreeRun:
                 kind == "file" and status.st_size != entry.size
             ):
                 yield FreeOutcome("kept", path, kind, status.st_size, "it differs from what the archive has")
+            elif entry.sha256 in self._options.key_digests:
+                why = "it is a copy of a store's key, which is needed to read the archive"
+                yield FreeOutcome("kept", path, kind, status.st_size, why)
             else:
                 candidates.append(_Candidate(path, entry))
         for batch in by_size(candidates, lambda one: one.entry.size, _BATCH_BYTES, _BATCH_FILES):

@@ -79,6 +79,7 @@ def _contents(archived: VersionReader, entries: Iterable[Entry]) -> Iterator[tup
             continue
         for entry in group:
             try:
+                archived.read(entry, range(0))  # This raises for a file that is known to be lost.
                 content: Chunks | str = archived.read(entry, range(entry.size))
             except Damaged as error:
                 content = str(error)

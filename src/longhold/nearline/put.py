@@ -137,9 +137,10 @@ class Put(RecallingJob):
             head = HoldingHead(holding.uid, holding.label, holding.owner, holding.group)
         else:
             head = HoldingHead(new_id(), request.label, request.owner, request.group)
-        begun = self._queue.get(lease.job_id).version
+        job = self._queue.get(lease.job_id)
         before = InCatalog(self._repo, holding, holding.newest) if holding else None
-        destination = Destination(head, version_for(before, extent, request, begun, request.reference))
+        version = version_for(before, extent, request, job.version, request.reference)
+        destination = Destination(head, replace(version, by=job.owner))
         with lease.transaction() as tx:
             jobs.change(tx, lease.job_id, context=msgspec.msgpack.encode(destination), holding=head.uid)
         return destination

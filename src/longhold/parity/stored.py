@@ -14,6 +14,7 @@ from longhold.format.layout import TAPE_FOLDERS, object_key_of, parity_key
 from longhold.parity.encoder import ParityEncoder
 from longhold.parity.healer import Healer
 from longhold.parity.parity_file import ParityFile
+from longhold.parity.sectors import Read
 from longhold.stores.base import Store
 from longhold.stores.wrapper import StoreWrapper
 
@@ -162,9 +163,10 @@ def parity_state(
     return "good" if is_good else "damaged"
 
 
-def read_healed(store: Store, key: str, max_size: int) -> bytes | None:
+def read_healed(store: Store, key: str, max_size: int, is_missing: bool = False) -> bytes | None:
     """Return a small object as its parity file says that it was written, or None if that is not possible."""
+    read: Read = (lambda offset, size: iter(())) if is_missing else partial(store.read, key)
     if (found := find_parity(store, key)) and found.grid.size <= max_size:
         with suppress(Damaged, ObjectMissing):
-            return b"".join(Healer(partial(store.read, key), found).read(0, max_size))
+            return b"".join(Healer(read, found).read(0, max_size))
     return None

@@ -47,8 +47,8 @@ from longhold.format.records import (
     decode_record,
 )
 from longhold.journal.records import commit
-from longhold.lifecycle import deletion
-from longhold.model import Deletion, Door, Finding, Holding, Severity
+from longhold.lifecycle import deletion, freed_versions
+from longhold.model import Deletion, Door, Event, Finding, Holding, Severity
 from longhold.model.deletions import subject_with_label
 from longhold.model.sharing import grantee_of
 from longhold.packio.indexes import read_index
@@ -163,7 +163,11 @@ class Merge:
             case PackRepacked() if not self._is_purged(record.number):
                 return self._successor(record.number, change)
             case EventsAdded():
-                events = [(ours, event) for id, event in change.events if (ours := self._number(id))]
+                events = [
+                    (ours, self._event(ours, event))
+                    for id, event in change.events
+                    if (ours := self._number(id))
+                ]
                 return EventsAdded(events) if events else None
             case VersionFinished() | PackageAdded() | HoldingChanged() | RetentionSet() | Deleted():
                 if holding := self._holding(change.holding):
@@ -240,6 +244,15 @@ class Merge:
                         f"contains that deletion. {_DELETE_AGAIN}"
                     )
         return None
+
+    def _event(self, holding_id: int, theirs: Event) -> Event:
+        def new_number(number: int) -> int:
+            holding = holdings.find(self._tx, holding_id)
+            uids = (uid for uid, head in self._heads.items() if holding and head.uid == holding.uid)
+            head = self._versions.get((next(uids, ""), number))
+            return head.number if head else number
+
+        return freed_versions.renumbered(theirs, new_number)
 
     def _grant(self, holding: Holding, theirs: Granted) -> Granted | None:
         if theirs.name is None:

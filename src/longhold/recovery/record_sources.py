@@ -3,15 +3,14 @@
 import heapq
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import dropwhile, groupby
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from longhold.catalog import Transaction, erasures, journal
-from longhold.errors import Damaged, StoreError
-from longhold.format.layout import RECORDS, record_key, record_number_of
+from longhold.errors import Damaged, ObjectMissing, StoreError
+from longhold.format.layout import PARITY, RECORDS, object_key_of, record_key, record_number_of
 from longhold.format.records import (
     Change,
     Deleted,
@@ -25,14 +24,14 @@ from longhold.format.records import (
     decode_record,
     encode_record,
 )
-from longhold.journal.record_files import read_record
+from longhold.journal.record_files import RecordFile, read_record
 from longhold.model import Finding
 from longhold.stores.base import Store
 from longhold.util.spill import Spill
 
 _IF_LOST = (
-    "A rebuilt catalog may therefore lack files or other changes, such as a new label, a deletion or a "
-    "legal hold, or the end of a grant or link"
+    "A rebuilt catalog may therefore lack files or other changes, such as a new label, a deletion, a legal "
+    "hold or an embargo. The record may have ended a grant or a link, so all earlier ones are now ended"
 )
 
 
@@ -41,6 +40,7 @@ class RecordSource:
     store: str | None  # None stands for the old catalog.
     keys: Callable[[], Iterator[str]]  # Yields the keys in order.
     read_key: Callable[[str], bytes]
+    lost_keys: set[str] = field(default_factory=set)  # Of the records that were read, and have only parity.
 
     @property
     def title(self) -> str:
@@ -58,11 +58,26 @@ class RecordSource:
 
 
 def in_store(store: Store) -> RecordSource:
-    return RecordSource(
-        store.name,
-        lambda: (found.key for found in store.list(RECORDS)),
-        partial(read_record, store),
-    )
+    """A parity file is written after its record and deleted before it, so one that is alone shows a loss."""
+    lost: set[str] = set()
+
+    def keys() -> Iterator[str]:
+        parities = () if store.has_tape else store.list(f"{PARITY}/{RECORDS}")
+        protected = filter(None, (object_key_of(found.key) for found in parities))
+        return (
+            key for key, _ in groupby(heapq.merge((found.key for found in store.list(RECORDS)), protected))
+        )
+
+    def read(key: str) -> bytes:
+        try:
+            return read_record(store, key)
+        except ObjectMissing:
+            lost.add(key)
+            if body := RecordFile(store, key).read_from_parity():
+                return body
+            raise
+
+    return RecordSource(store.name, keys, read, lost)
 
 
 def in_spill(store: str | None, spill: Spill, prefix: str = "") -> RecordSource:
@@ -126,7 +141,8 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
         # A damaged record is added too, because its number is taken.
         journal.add(tx, number, _choose(tx, history, archive_id, number, having))
         for source in sources:
-            if source.store and (source not in having or source in history.forks):
+            is_lacking = source not in having or record_key(number) in source.lost_keys
+            if source.store and (is_lacking or source in history.forks):
                 history.complete_up_to.setdefault(source.store, history.last)
         history.last = number
     if history.forks:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
-from longhold.catalog import Transaction, endings, erasures, journal, packs, repacks
+from longhold.catalog import Transaction, endings, erasures, grants, journal, packs, repacks
 from longhold.catalog.apply import apply, forget_applied
 from longhold.catalog.packs import StoredPack
 from longhold.errors import Damaged, ObjectMissing
@@ -60,9 +60,15 @@ class Replay:
         for _, body in journal.all_after(tx, 0):
             self._note_succession(decode_record(body))
         self._infer_successors()
-        for _, body in journal.all_after(tx, 0):
+        previous = 0
+        for number, body in journal.all_after(tx, 0):
+            if number != previous + 1:  # The lost record may have ended any grant or link.
+                grants.remove_all(tx)
             self._apply(decode_record(body))
             self._progress(self._result)
+            previous = number
+        if previous != journal.last_number(tx):
+            grants.remove_all(tx)
         after = 0
         while some := packs.all_after(tx, after):
             for stored in some:

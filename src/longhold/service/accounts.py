@@ -233,12 +233,13 @@ def change_user(context: RequestContext, request: ChangeUser) -> Account:
 
 @operation("admin", "DELETE /users/{name}", effect="change")
 def remove_user(context: RequestContext, request: ByName) -> None:
-    """Remove an account and its tokens, and end the grants that let it read other users' holdings.
+    """Remove an account and its tokens, and end the grants to it and the links that it has made.
 
-    The account's holdings remain, and will belong to any later account with the same name. To prevent
-    that, disable the account instead.
+    An account that owns holdings cannot be removed. Hand them over first, or disable the account instead.
     """
     _users(context).check_typed_name(request.name)
+    with context.catalog.reading() as tx:
+        accounts.users.require_removable(tx, request.name)
     service.sharing.end_grants_to_account(context, request.name)
     _users(context).remove(request.name)
 

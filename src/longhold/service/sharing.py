@@ -159,16 +159,21 @@ def unshare(context: RequestContext, request: Unshare) -> list[Grant]:
 
 
 def end_grants_to_account(context: RequestContext, name: str) -> None:
-    """End the grants to an account that is being removed, so that no later account of its name has them."""
+    """End the grants and links of an account that is being removed, so that nobody can go on using them."""
 
     def commit(tx: "Transaction") -> None:
-        for holding_id in lifecycle.sharing.end_for_account(tx, name):
+        for holding_id, ended in lifecycle.sharing.end_for_account(tx, name):
             holding = catalog.holdings.find(tx, holding_id)
             subject = audit_name(holding.label if holding else "a deleted holding", holding_id)
-            context.audit(tx, "unshared", subject, f"{grantee_of('user', name)}, whose account is removed")
+            context.audit(
+                tx,
+                "unshared",
+                subject,
+                f"{grantee_of(ended.kind, ended.name or '')}, as the account {name} is removed",
+            )
 
     with context.catalog.reading() as tx:
-        has_grants = bool(catalog.grants.holdings_shared_with(tx, name))
+        has_grants = bool(catalog.grants.open_to(tx, name))
     if has_grants:
         context.record_urgently(commit)
 
@@ -229,8 +234,11 @@ def _hand_over(context: RequestContext, tx: "Transaction", holding: Holding, to:
     label = holding.label if to.label is None else to.label
     if not lifecycle.handover.hand_over(tx, holding, owner, group, label):
         return False
-    if owner != holding.owner and (own := lifecycle.sharing.find(tx, holding, "user", holding.owner)):
-        lifecycle.sharing.end(tx, holding, [own])  # It is from before this user became the owner.
+    if owner != holding.owner:
+        for grant in lifecycle.sharing.end_for_former_owner(tx, holding):
+            context.audit(
+                tx, "unshared", audit_name(holding.label, holding.id), grantee_of(grant.kind, grant.name)
+            )
     detail = f"from {holding.owner} (group {holding.group}) to {owner} (group {group})"
     detail += "" if label == holding.label else f"; label: {label}"
     context.audit(tx, "handed_over", audit_name(holding.label, holding.id), detail)

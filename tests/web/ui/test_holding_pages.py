@@ -11,6 +11,7 @@ from urllib.parse import urlencode
 import pytest
 import requests
 
+from longhold.nearline.get_stream import MAX_BUFFERED
 from tests.support import packages, trees
 from tests.support.commands import need
 from tests.support.faults import packs_in, rot, unprotect
@@ -99,6 +100,18 @@ def test_a_zip_has_the_content_times_modes_and_links(site, ada, tree, out):
 def test_no_name_in_a_zip_leads_out_of_its_folder_on_windows(site, ada, tmp_path):
     here = put(site, trees.build(tmp_path / "odd", {"..\\up": b"1", b"caf\xe9": b"2", "caf%E9": b"3"}))
     assert zipped(ada, here).namelist() == ["odd/", "odd/..%5Cup", "odd/caf%E9", "odd/caf%E9~"]
+
+
+def test_a_zip_leaves_out_a_large_file_that_is_known_to_be_lost(site, ada, tmp_path):
+    large = trees.noise(MAX_BUFFERED + 1)
+    here = put(site, trees.build(tmp_path / "data", {"large": large, "small": b"intact"}))
+    rot(site.home / "store", large)
+    site.archive.verify()
+    archive = zipped(ada, here)
+    assert (archive.read("data/small"), b"data/large" in archive.read("MISSING FILES.txt")) == (
+        b"intact",
+        True,
+    )
 
 
 def test_a_lost_file_is_named_everywhere_and_never_just_breaks_off(site, ada, tree):
