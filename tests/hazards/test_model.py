@@ -84,6 +84,16 @@ def test_a_put_to_a_restored_home_beside_the_newer_store(model):
     model.recover()
 
 
+def test_an_interrupted_merge_keeps_the_label_that_the_other_history_has_erased(model):
+    model.delete_holding(0, is_due=True)
+    model.purge()
+    model.restore(unplug_two=True)
+    model.put("red", "a", snapshot=True)
+    model.replug()
+    model.rebuild(crash=("power", 13))
+    assert [holding.label for holding in model.site.archive.holdings()] == ["red"]
+
+
 def test_a_removable_disk_that_misses_purges_and_leaves_again_before_it_has_caught_up(tmp_path):
     with closing(UsbModel(tmp_path)) as model:
         model.take_usb_away()

@@ -509,3 +509,16 @@ def test_a_prune_keeps_a_freed_file_whose_version_a_merge_has_renumbered(site):
     site.put("old", OLD | {"freed": b"another file of that name"})
     site.archive.prune("old", keep_last=1)
     assert b"the only copy" in [files.get("freed") for files in site.everything()["old"]]
+
+
+def test_a_merge_keeps_a_file_that_shares_content_with_a_pack_that_a_purge_has_rewritten(site, out):
+    site.reopen(NO_GRACE)
+    site.archive.delete("old", [site.home.parent / "data/a"])
+    assert site.archive.purge().state == "done"
+    site.put("old", newest := {"b": OLD["b"], "copy of b": OLD["b"]}, snapshot=True)
+    site.restore()
+    site.put("old", OLD | {"c": b"the restored home"})
+    site.merge()
+    assert site.everything()["old"][-1] == OLD | newest  # A merge carries no deletion over.
+    assert restore_without_longhold(site.home / "store", out).returncode == 0
+    assert [path.read_bytes() for path in out.rglob("copy of b")] == [OLD["b"]]

@@ -29,6 +29,8 @@ _Time = Annotated[datetime, Meta(tz=True)]
 Shifts = list[tuple[_Count, _Count]]
 # For a pack from a merged history: each record number in its index, with the present number or 0.
 Renumbered = list[tuple[_Serial, _Count]]
+# The pack and the offset of some content as an index gives them, and the pack and the offset that it has now.
+Relocated = list[tuple[_Count, _Count, _Count, _Count]]
 
 
 class HoldingHead(Struct, frozen=True):
@@ -63,6 +65,7 @@ class PackAdded(Struct, frozen=True, tag="pack-added"):
     pack: Pack
     void_size: _Count = 0  # The size of the files that changed while they were read.
     renumbered: Renumbered | UnsetType = UNSET
+    relocated: Relocated | UnsetType = UNSET
 
 
 class VersionFinished(Struct, frozen=True, tag="version-finished"):
@@ -226,6 +229,7 @@ class PackRepacked(Struct, frozen=True, tag="pack-repacked"):
     content: _Count
     shifts: Shifts
     renumbered: Renumbered | UnsetType = UNSET
+    relocated: Relocated | UnsetType = UNSET
     in_nlds: _Count | UnsetType = UNSET  # The number of its files whose content is still in NLDS.
 
 

@@ -87,8 +87,11 @@ def add_pack(tree: Table, number: int, packs: Table) -> None:
         index = tar.read(pack["index_size"])
     check(hashlib.sha256(index), pack["index_sha256"])
     renumbered = dict(packs[number].get("renumbered", ()))
+    relocated = {tuple(places[:2]): places[2:] for places in packs[number].get("relocated", ())}
     for entry in map(json.loads, index.splitlines()):
         content = renumbered.get(entry.get("content_pack"), entry.get("content_pack", number))
+        if (entry.get("content_pack"), entry.get("offset")) in relocated:
+            content, entry["offset"] = relocated[entry["content_pack"], entry["offset"]]
         if content and not entry.get("void"):
             add(tree, dict(entry, content_pack=content))
 

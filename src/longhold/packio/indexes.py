@@ -41,13 +41,20 @@ def read_index(stores: Iterable[Store], pack: Pack, heal: bool = True) -> list[E
 
 
 def read_entries(stores: Iterable[Store], change: PackAdded | PackRepacked) -> list[Entry]:
-    """Return the index of the record's pack, with the pack numbers of its references brought up to date."""
+    """Return the index of the record's pack, with the places of its references brought up to date."""
     listed, renumbered = read_index(stores, change.pack), dict(change.renumbered or ())
+    relocated = {(pack, offset): now for pack, offset, *now in change.relocated or ()}
     for place, entry in enumerate(listed if renumbered else ()):
-        if entry.content_pack in renumbered:
+        if entry.content_pack and (now := relocated.get((entry.content_pack, entry.offset))):
+            entry.content_pack, entry.offset = now
+        elif entry.content_pack in renumbered:
             entry.content_pack = renumbered[entry.content_pack]
             listed[place] = entry if entry.content_pack else Entry(entry.path, "deleted")
     return listed
+
+
+def offsets_by_digest(stores: Iterable[Store], pack: Pack) -> dict[bytes | None, int]:
+    return {line.sha256: line.offset for line in read_index(stores, pack) if line.is_packed}
 
 
 def packed_files(repo: Repository, stored: StoredPack, *stores: Store) -> list[Entry]:

@@ -17,7 +17,7 @@ from longhold.format.checksums import checked
 from longhold.model import Consumer, Entry, Pack
 from longhold.packio.content import MAX_BUFFERED_SIZE, ContentRef, content_of, group_by_pack, pack_of
 from longhold.packio.copy_reader import CopyReader, Located, ReadError
-from longhold.packio.indexes import read_index
+from longhold.packio.indexes import offsets_by_digest
 from longhold.packio.nlds_reader import NldsReader
 from longhold.packio.offline import OnTape
 from longhold.packio.pack_object import CheckedPack, PackObject, pack_object
@@ -278,7 +278,7 @@ class _CopySearch:
 @lru_cache(maxsize=2)  # An open file asks again for each range that it reads.
 def _offsets_by_digest(pack: Pack, stores: tuple[Store, ...]) -> dict[bytes | None, int]:
     """Find files by their content, because another file may now lie at the offset of a purged one."""
-    return {line.sha256: line.offset for line in read_index(stores, pack) if line.is_packed}
+    return offsets_by_digest(stores, pack)
 
 
 def _read_large(repo: Repository, file: Entry, wanted: range) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ that either history has ended stays ended, and the longer of two embargoes appli
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import TypeVar
 
 from msgspec import UNSET
@@ -51,9 +51,10 @@ from longhold.lifecycle import deletion, freed_versions
 from longhold.model import Deletion, Door, Event, Finding, Holding, Severity
 from longhold.model.deletions import subject_with_label
 from longhold.model.sharing import grantee_of
-from longhold.packio.indexes import read_index
+from longhold.packio.indexes import offsets_by_digest, read_entries, read_index
 from longhold.recovery.record_sources import RecordSource
 from longhold.stores.base import Store
+from longhold.util.names import show
 
 _NEVER = datetime(9000, 1, 1, tzinfo=UTC)
 _REBUILD = "longhold rebuild"
@@ -79,6 +80,8 @@ class Merge:
         self._versions: dict[tuple[str, int], VersionHead] = {}
         self._newest: dict[str, int] = {}
         self._successors: dict[int, int | None] = {}  # For the packs that the other history has retired.
+        self._replaced: dict[int, int] = {}  # For the other history's repacks, the pack that each replaces.
+        self._offsets = lru_cache(maxsize=4)(self._offsets_in)
         self._undone: set[int] = set()  # The deletions that the other history has undone.
         self._hiding: list[int] = []  # The deletions that hide versions until the merge ends.
         self._ended: set[GrantEnded] = set()  # What the main history has ended since the fork.
@@ -117,6 +120,8 @@ class Merge:
         for record in self._records():
             if isinstance(record.change, PacksRetired):
                 self._successors |= dict(record.change.packs)
+            elif isinstance(record.change, PackRepacked):
+                self._replaced[record.number] = record.change.replaces
             elif isinstance(record.change, Undeleted):
                 self._undone.add(record.change.deletion)
 
@@ -368,17 +373,45 @@ class Merge:
         return self._with_links(replace(change, replaces=old.number))
 
     def _with_links(self, change: _WithPack) -> _WithPack:
-        """Add the new numbers of the packs that hard links point to. An index has the old numbers."""
-        before = dict(change.renumbered or ())
+        """Add the new places of the content that the pack's entries refer to. An index has the old places."""
         try:
-            named = {
-                entry.content_pack for entry in read_index(self._stores, change.pack) if entry.content_pack
-            }
+            pairs = zip(
+                read_index(self._stores, change.pack), read_entries(self._stores, change), strict=True
+            )
         except Damaged:
             return change
-        numbers = {old: self._number(before.get(old, old)) for old in sorted(named)}
-        now = [(old, new if new and self._is_kept(new) else 0) for old, new in numbers.items()]
-        return replace(change, renumbered=[pair for pair in now if pair[0] != pair[1]] or UNSET)
+        before, numbers, relocated = dict(change.renumbered or ()), {}, set[tuple[int, int, int, int]]()
+        for listed, theirs in pairs:
+            if not (old := listed.content_pack):
+                continue
+            new = self._number(before.get(old, old))
+            numbers[old] = new if new and self._is_kept(new) else 0
+            if numbers[old] or not theirs.content_pack:
+                continue
+            if found := self._place_of(theirs.content_pack, theirs.sha256):
+                relocated.add((old, listed.offset, *found))
+            else:
+                self._note(
+                    f"{show(theirs.path)} is left out of a merged version, because its content is purged"
+                )
+        renumbered = sorted(pair for pair in numbers.items() if pair[0] != pair[1])
+        return replace(change, renumbered=renumbered or UNSET, relocated=sorted(relocated) or UNSET)
+
+    def _place_of(self, theirs: int, sha256: bytes | None) -> tuple[int, int] | None:
+        """Find content in the main history. Their pack may have replaced one that the merge keeps instead."""
+        while not (number := self._number(theirs)) and theirs in self._replaced:
+            theirs = self._replaced[theirs]
+        if not (number and self._is_kept(number)):
+            return None
+        current = repacks.in_place_of(self._tx, repacks.origin_of(self._tx, number))
+        offset = self._offsets(current).get(sha256) if current else None
+        return (current, offset) if current and offset else None
+
+    def _offsets_in(self, number: int) -> dict[bytes | None, int]:
+        with suppress(Damaged):
+            if stored := packs.by_number(self._tx, number):
+                return offsets_by_digest(self._stores, stored.pack)
+        return {}
 
     def _is_kept(self, number: int) -> bool:
         """Return whether the main history still has the pack, or a successor of it."""

@@ -106,8 +106,9 @@ class MainHistory:
     findings: list[Finding] = field(default_factory=list)
     # For each source, the number of the latest record that it could not give.
     last_unreadable: dict[RecordSource, int] = field(default_factory=dict)
-    # For each record from which only some sources have erased names, a source that still has those.
-    less_erased: dict[int, RecordSource] = field(default_factory=dict)
+    # For each record that has several forms, how often each source's form has been rewritten.
+    rewritten: dict[int, dict[RecordSource, int]] = field(default_factory=dict)
+    purging: set[RecordSource] = field(default_factory=set)  # The sources that have purged since a fork.
 
 
 def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[RecordSource]) -> MainHistory:
@@ -152,7 +153,9 @@ def read_main_history(tx: Transaction, archive_id: str, sources: Sequence[Record
 
 def _undo_erasures(tx: Transaction, archive_id: str, history: MainHistory, stores: list[str]) -> None:
     """A merge may keep what one history has purged, and needs the names. The next purge erases the rest."""
-    for number, source in history.less_erased.items():
+    for number, counts in history.rewritten.items():
+        # After an interrupted merge, the form with the names has the highest count.
+        source = min(counts, key=lambda source: (source in history.purging, counts[source]))
         # A higher count makes this form replace the erased one in every store.
         count = journal.record(tx, number).erasures + 1
         journal.replace(
@@ -199,6 +202,7 @@ def _choose(
     unsure = (source for source in sound if history.last_unreadable.get(source) == number - 1)
     history.findings += (_needed_for_merge(source, number - 1) for source in unsure)
     changed = {source: _changed_holdings(tx, history, archive_id, source, number) for source in sound}
+    history.purging |= {source for source in sound if changed[source].purged}
 
     def purged_but_needed(source: RecordSource) -> set[str]:
         others = (other for other in sound if sound[other][1] != sound[source][1])
@@ -222,13 +226,14 @@ def _take_erased_forms(
 ) -> None:
     """If a purge has erased names from the record in some sources only, use that form for the others too."""
     if any(record.erasures for record, _ in sound.values()):
+        own = dict(sound)
         for source, (record, body) in sound.items():
-            forms = (form for form in sound.values() if are_same_record(form[1], body))
-            sound[source] = max(forms, key=lambda form: (form[0].erasures, form[1]))
+            forms = {other: form for other, form in own.items() if are_same_record(form[1], body)}
+            sound[source] = max(forms.values(), key=lambda form: (form[0].erasures, form[1]))
+            if sound[source][1] != body:
+                history.rewritten[record.number] = {other: form[0].erasures for other, form in forms.items()}
             if source.store and sound[source][1] != body:
                 erasures.owe_rewrite(tx, [source.store], record.number)
-            if sound[source][1] != body:
-                history.less_erased[record.number] = source
 
 
 def _needed_for_merge(source: RecordSource, number: int) -> Finding:

@@ -49,7 +49,8 @@ def check_get(site, holding, number, may_be_lost, unreachable, is_strict):
     """With `is_strict`, nothing but lost or unreachable content may make the job partial."""
     files = holding.versions[number]
     may_fail = ["nothing-done"] * (not without(files, may_be_lost))
-    if without(files, unreachable) != files or (holding.has_gaps and unreachable):
+    may_be_unplugged = site.is_any_unplugged and without(files, may_be_lost) != files
+    if without(files, unreachable) != files or (holding.has_gaps and unreachable) or may_be_unplugged:
         may_fail += ["store-unavailable", "nothing-done"]
     with tempfile.TemporaryDirectory(dir=site.home.parent) as out:
         job = site.call("get", holding.label, target=out, version=number, may_fail=may_fail)

@@ -63,6 +63,10 @@ class Site:
     def first(self):
         return (self.cache + self.permanent)[0]
 
+    @property
+    def is_any_unplugged(self):
+        return (self.home.parent / "unplugged").exists()
+
     def reopen(self):
         self.archive.close()
         self.archive = self._open()
