@@ -85,6 +85,7 @@ def test_a_put_to_a_restored_home_beside_the_newer_store(model):
 
 
 def test_an_interrupted_merge_keeps_the_label_that_the_other_history_has_erased(model):
+    model.tag(0)
     model.delete_holding(0, is_due=True)
     model.purge()
     model.restore(unplug_two=True)

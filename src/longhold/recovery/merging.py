@@ -48,7 +48,7 @@ from longhold.format.records import (
 )
 from longhold.journal.records import commit
 from longhold.lifecycle import deletion, freed_versions
-from longhold.model import Deletion, Door, Event, Finding, Holding, Severity
+from longhold.model import Deletion, Door, Event, Finding, Holding, Severity, erased
 from longhold.model.deletions import subject_with_label
 from longhold.model.sharing import grantee_of
 from longhold.packio.indexes import offsets_by_digest, read_entries, read_index
@@ -232,7 +232,7 @@ class Merge:
                 return FormatsIdentified(holding.uid, formats)
             case HoldingChanged():
                 label = holding.label
-                if change.label != label:
+                if change.label not in (label, erased.label_for(change.holding)):
                     label = self._free_label(holding.owner, change.label, holding.door)
                 return HoldingChanged(holding.uid, label, holding.tags | change.tags)
             case RetentionSet():
@@ -272,7 +272,8 @@ class Merge:
         return None
 
     def _handover(self, holding: Holding, theirs: HandedOver) -> HandedOver:
-        label = holding.label if holding.door == "deposit" else theirs.label
+        is_erased = theirs.label == erased.label_for(theirs.holding)
+        label = holding.label if holding.door == "deposit" or is_erased else theirs.label
         if (theirs.owner, label) != (holding.owner, holding.label):
             # The door is left out, because an asset would find its own identifier taken.
             label = self._free_label(theirs.owner, label, "nearline")
@@ -380,7 +381,8 @@ class Merge:
             )
         except Damaged:
             return change
-        before, numbers, relocated = dict(change.renumbered or ()), {}, set[tuple[int, int, int, int]]()
+        before, numbers = dict(change.renumbered or ()), dict[int, int]()
+        relocated: set[tuple[int, int, int, int]] = set()
         for listed, theirs in pairs:
             if not (old := listed.content_pack):
                 continue
@@ -388,8 +390,9 @@ class Merge:
             numbers[old] = new if new and self._is_kept(new) else 0
             if numbers[old] or not theirs.content_pack:
                 continue
-            if found := self._place_of(theirs.content_pack, theirs.sha256):
-                relocated.add((old, listed.offset, *found))
+            pack, offset = self._place_of(theirs.content_pack, theirs.sha256)
+            if offset:
+                relocated.add((old, listed.offset, pack, offset))
             else:
                 self._note(
                     f"{show(theirs.path)} is left out of a merged version, because its content is purged"
@@ -397,15 +400,17 @@ class Merge:
         renumbered = sorted(pair for pair in numbers.items() if pair[0] != pair[1])
         return replace(change, renumbered=renumbered or UNSET, relocated=sorted(relocated) or UNSET)
 
-    def _place_of(self, theirs: int, sha256: bytes | None) -> tuple[int, int] | None:
-        """Find content in the main history. Their pack may have replaced one that the merge keeps instead."""
+    def _place_of(self, theirs: int, sha256: bytes | None) -> tuple[int, int]:
+        """Return the pack and the offset at which the main history has some content. The offset may be 0.
+
+        Their pack may have replaced one that the merge keeps instead.
+        """
         while not (number := self._number(theirs)) and theirs in self._replaced:
             theirs = self._replaced[theirs]
         if not (number and self._is_kept(number)):
-            return None
+            return 0, 0
         current = repacks.in_place_of(self._tx, repacks.origin_of(self._tx, number))
-        offset = self._offsets(current).get(sha256) if current else None
-        return (current, offset) if current and offset else None
+        return (current, self._offsets(current).get(sha256, 0)) if current else (0, 0)
 
     def _offsets_in(self, number: int) -> dict[bytes | None, int]:
         with suppress(Damaged):
