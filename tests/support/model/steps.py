@@ -93,6 +93,10 @@ class Model:
             holding = self.expected.holdings[self.site.archive.holding(label).uid] = Holding(label, label)
         directories = {str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_dir()}
         files = holding.after_put(trees.files_in(tree), directories, snapshot or holding.has_gaps)
+        # After a failed read, the repeated put stores the content again, in a version of its own.
+        for version in self.site.archive.versions(label) if crash and crash[0] == "fail" else ():
+            if version.number == job.version - 1 > max(holding.versions, default=0):
+                holding.versions[version.number] = files
         assert holding.versions.setdefault(job.version, files) == files or holding.has_gaps
 
     @step
@@ -261,11 +265,10 @@ class Model:
             self.site.archive.close()
             lose_catalog(self.site.home)
             self.is_rot_unseen = self.has_rot
-        result = self.site.call("rebuild", crash=crash)
         # A lost cache is set up again only when something is written to it.
-        expected = ["store-down"] * (not all(self.stores.folder(name).exists() for name in self.site.cache))
-        found = [finding.code for finding in result.findings if finding.severity != "note"]
-        assert self.has_permanent_loss or found in ([], expected)
+        is_cache_gone = not all(self.stores.folder(name).exists() for name in self.site.cache)
+        result = self.site.call("rebuild", force=is_cache_gone, crash=crash)
+        assert self.has_permanent_loss or [one for one in result.findings if one.severity != "note"] == []
         assert before is None or before == self._everything()
         if is_forked:
             observed = checks.observe(self.site.archive, self.user_files)
@@ -351,7 +354,7 @@ class Model:
         if without_catalog:
             self._note_clock_hazard("lost timers")
         self.stores.copies(*self.stores.names)
-        require(before := self.stores.damage_sectors(name, choice))
+        require(before := self.stores.damage_sectors(name, choice, self.expected.holdings))
         if without_catalog:
             self.site.archive.close()
             lose_catalog(self.site.home)

@@ -152,10 +152,14 @@ class Stores:
             self._spoil(copy, self._packs[copy.pack_id].index.start if part == "index" else 0)
         return True
 
-    def damage_sectors(self, name, choice):
+    def damage_sectors(self, name, choice, uids):
         """Damage every third object or parity file, within the promise. Return their former content."""
         rng, folder = random.Random(choice), self.folder(name)
-        objects = [path for path in packs_in(folder) + records_in(folder) if parity_of(path).exists()]
+        live = self.live_packs(*self.names)
+        packs = [
+            path for path in packs_in(folder) if live.get(path.stem) in uids
+        ]  # The others are not repaired.
+        objects = [path for path in packs + records_in(folder) if parity_of(path).exists()]
         chosen = {rng.choice([path, path, parity_of(path)]): None for path in objects if rng.random() < 1 / 3}
         before = {path: path.read_bytes() for path in chosen}
         for path in chosen:
