@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import SpooledTemporaryFile, TemporaryFile, gettempdir
 from typing import Self
@@ -104,18 +105,15 @@ class ParityEncoder:
     def chunks(self) -> Iterator[bytes]:
         """Yield the parity file. This may be called several times."""
         assert self.fits
-        grid, pending = self.grid, bytearray()
+        pending = bytearray()
         with self._temporary_files():
             for section in range(SECTIONS):
-                for page in self._pages(section):
-                    pending += page
+                for part in chain(self._pages(section), self._parity_of(section), [bytes(self.grid.padding)]):
+                    pending += part
                     if len(pending) >= CHUNK_SIZE:
                         yield bytes(pending)
                         pending.clear()
-                yield bytes(pending)
-                pending.clear()
-                yield from self._parity_of(section)
-                yield bytes(grid.padding)
+        yield bytes(pending)
 
     def _add_checksums(self, chunk: bytes) -> None:
         head = min(-len(self._open_block) % BLOCK, len(chunk))
