@@ -95,6 +95,16 @@ def test_an_interrupted_merge_keeps_the_label_that_the_other_history_has_erased(
     assert [holding.label for holding in model.site.archive.holdings()] == ["red"]
 
 
+def test_the_restore_script_leaves_out_what_was_deleted_while_the_newest_version_was_made(model):
+    model.delete_path(0, "a", is_due=False)
+    model.put("red", "-a d", snapshot=True)
+    model.delete_version(0, 1, is_due=False)
+    model.put("red", "c")
+    model.undelete(-1)
+    model.undelete(-1)
+    model.recover()
+
+
 def test_a_removable_disk_that_misses_purges_and_leaves_again_before_it_has_caught_up(tmp_path):
     with closing(UsbModel(tmp_path)) as model:
         model.take_usb_away()

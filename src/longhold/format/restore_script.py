@@ -52,7 +52,7 @@ def replay(file: Path, holdings: Table, packs: Table, deletions: Table) -> None:
         holdings[change["holding"]]["steps"].append(deletions[number])
     elif change["type"] == "undeleted":
         step = deletions[change["deletion"]]
-        step["number"] = change["until"] or float("inf")  # It still holds for the versions from there on.
+        step.update(until=change["until"] or float("inf"), undone=number)
         if not step["paths"] and not step["versions"]:
             holdings[step["holding"]]["label"] = change["label"]
 
@@ -62,6 +62,10 @@ def newest_tree(holding: Table, packs: Table) -> Any:
     steps: "list[Table]" = []  # noqa: UP037
     newest = 2**31
     for step in reversed(holding["steps"]):
+        # A deletion that was undone still holds for the versions that were made meanwhile.
+        later = (one for one in reversed(steps) if "pack" in one and one["number"] >= step.get("until", 0))
+        if "undone" in step and next(later, {"pack": step["undone"]})["pack"] >= step["undone"]:
+            continue
         if step["number"] <= newest:
             if "pack" not in step and not step["paths"] and not step["versions"]:
                 return None
