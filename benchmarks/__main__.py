@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true", help="compare with the baseline alone")
     parser.add_argument("--database", choices=HOLDINGS, action="append", help="for scale: only this one")
+    parser.add_argument("--minutes", type=int, default=5, help="for crowd: how long it runs (%(default)s)")
     parser.add_argument("--against", help="for speed and startup: also time this other longhold command")
     options = parser.parse_args()
     print(f"{len(os.sched_getaffinity(0))} cores, data in {options.dir}, medians of {options.rounds} rounds")

@@ -1,4 +1,4 @@
-"""Fifty clients poll and upload for five minutes, while one large put follows another."""
+"""Fifty clients poll and upload, while one large put follows another."""
 
 import argparse
 import os
@@ -18,14 +18,14 @@ from benchmarks.server import serving
 from benchmarks.workloads import KIB, small_files
 from tests.support.web import Client
 
-CLIENTS, SECONDS = 50, 300
+CLIENTS = 50
 POLL_SECONDS, UPLOAD_SECONDS = 1, 30  # For each client, on average.
 
 
 def crowd(folder: Path, options: argparse.Namespace) -> None:
     with serving(folder) as (client, process), ThreadPoolExecutor(CLIENTS + 1) as threads:
         small_files(folder / "root/data", 100_000, size=KIB)
-        end = time.monotonic() + SECONDS
+        end = time.monotonic() + 60 * options.minutes
         puts = threads.submit(_put_until, client, folder / "root/data", end)
         clients = [threads.submit(_poll_and_upload, client, number, end) for number in range(CLIENTS)]
         memory = _memory_until(process, end)

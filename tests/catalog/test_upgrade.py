@@ -2,19 +2,16 @@
 
 import json
 import tarfile
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from alembic import command
 from alembic.autogenerate import compare_metadata
-from alembic.config import Config
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, NullPool, create_engine, func, select
 
-from longhold.catalog import schema, upgrade
+from longhold.catalog import schema
 from tests.releases.make_fixture import describe
 from tests.support import packages
+from tests.support.old_catalogs import connected, load_catalog
 
 pytestmark = pytest.mark.every_database
 
@@ -26,28 +23,6 @@ def expected(tmp_path, database_url, monkeypatch):
         packed.extractall(tmp_path, filter="data")
     monkeypatch.setenv("LONGHOLD_CATALOG_URL", database_url)
     return json.loads((tmp_path / "expected.json").read_text())
-
-
-@contextmanager
-def connected(url):
-    options = {"connect_args": {"prepare_threshold": None}} if url.startswith("postgresql") else {}
-    with create_engine(url.replace("mysql:", "mysql+pymysql:"), poolclass=NullPool, **options).begin() as tx:
-        yield tx
-
-
-def load_at_schema_0001(file, url):
-    with connected(f"sqlite:///{file}") as source, connected(url) as target:
-        config = Config(attributes={"connection": target})
-        config.set_main_option("script_location", str(Path(upgrade.__file__).with_name("migrations")))
-        command.upgrade(config, "0001")
-        (tables := MetaData()).reflect(source)
-        for table in tables.sorted_tables:
-            target.execute(table.delete())
-            if rows := source.execute(table.select()).mappings().all():
-                target.execute(table.insert(), rows)
-            if (serial := table.autoincrement_column) is not None and url.startswith("postgresql"):
-                sequence = func.pg_get_serial_sequence(table.name, serial.name)
-                target.execute(select(func.setval(sequence, func.max(serial))))
 
 
 def check_whole(archive, expected):
@@ -63,7 +38,7 @@ def check_whole(archive, expected):
 def test_the_catalog_upgrades_and_the_upgrade_can_be_repeated(
     expected, database_url, home, longhold, open_archive
 ):
-    load_at_schema_0001(home / "catalog.db", database_url)
+    load_catalog(home / "catalog.db", database_url)
     assert "(`longhold catalog upgrade`)" in longhold("ls", code=1).err
     for _ in range(2):
         assert longhold("catalog", "upgrade", "--json").json == {"before": "0001", "after": schema.REVISION}

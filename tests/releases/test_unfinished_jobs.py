@@ -12,6 +12,7 @@ import pytest
 from longhold import Archive
 from tests.releases.make_jobs_fixture import scratch_folder
 from tests.support import promises, trees
+from tests.support.old_catalogs import load_catalog
 
 FIXTURES = sorted(Path(__file__).parent.glob("jobs/*.tar.xz"))
 ROLES = ["index", "transfer-put", "transfer-get", "archive-get", "retriever"]
@@ -29,14 +30,31 @@ def move_jobs(catalog, old, new):
                 )
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="the jobs were made by root")
-@pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.name)
+pytestmark = [
+    pytest.mark.skipif(os.geteuid() != 0, reason="the jobs were made by root"),
+    pytest.mark.parametrize("fixture", FIXTURES, ids=lambda fixture: fixture.name),
+]
+
+
 def test_the_unfinished_jobs_of_a_release_run_to_their_end(fixture):
+    upgrade_and_finish_jobs(fixture)
+
+
+@pytest.mark.every_database
+def test_they_also_do_so_on_a_database_server(fixture, database_url, monkeypatch):
+    monkeypatch.setenv("LONGHOLD_CATALOG_URL", database_url)
+    upgrade_and_finish_jobs(fixture, database_url)
+
+
+def upgrade_and_finish_jobs(fixture, database_url=None):
     with scratch_folder() as scratch, tarfile.open(fixture) as packed:
         packed.extractall(folder := Path(scratch), filter="data")
         move_jobs(folder / "home/catalog.db", (folder / "made-in").read_bytes(), bytes(folder / "files"))
         files = trees.files_in(folder / "files/tree")
+        if database_url:
+            load_catalog(folder / "home/catalog.db", database_url)
         with Archive(folder / "home") as archive:
+            archive.upgrade_catalog()
             states = Counter(job.state for job in archive.jobs())
             assert (states["interrupted"], states["queued"] + states["running"]) == (5, 5)
             archive.run(ROLES, once=True)

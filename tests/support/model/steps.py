@@ -93,8 +93,10 @@ class Model:
             holding = self.expected.holdings[self.site.archive.holding(label).uid] = Holding(label, label)
         directories = {str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_dir()}
         files = holding.after_put(trees.files_in(tree), directories, snapshot or holding.has_gaps)
-        # After a failed read, the repeated put stores the content again, in a version of its own.
-        for version in self.site.archive.versions(label) if crash and crash[0] == "fail" else ():
+        # The repeated put stores a file again, in a version of its own, if a read has failed or if no single
+        # store has both the file's entry and the content that it shares.
+        may_store_again = crash and (crash[0] == "fail" or self.stores.not_in(self.site.first))
+        for version in self.site.archive.versions(label) if may_store_again else ():
             if version.number == job.version - 1 > max(holding.versions, default=0):
                 holding.versions[version.number] = files
         assert holding.versions.setdefault(job.version, files) == files or holding.has_gaps
@@ -265,9 +267,7 @@ class Model:
             self.site.archive.close()
             lose_catalog(self.site.home)
             self.is_rot_unseen = self.has_rot
-        # A lost cache is set up again only when something is written to it.
-        is_cache_gone = not all(self.stores.folder(name).exists() for name in self.site.cache)
-        result = self.site.call("rebuild", force=is_cache_gone, crash=crash)
+        result = self.site.call("rebuild", crash=crash)
         assert self.has_permanent_loss or [one for one in result.findings if one.severity != "note"] == []
         assert before is None or before == self._everything()
         if is_forked:
@@ -379,6 +379,8 @@ class Model:
                 shutil.rmtree(self.stores.folder(lost))
         self.backup = None
         self.site.call("rebuild", force=True)
+        # As the next put would, this sets the first store up again.
+        self.site.archive._app.prepare_to_write()
         self.migrate()
 
     @step
