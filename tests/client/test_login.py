@@ -106,7 +106,7 @@ def test_another_groups_holdings_are_not_even_suggested(site, remote, remote_for
     remote.put(tree, "secret-plans")
     stranger = remote_for(site.account("bo", groups=["ocean"]))
     assert list(stranger.holdings(prefix="secret")) == list(stranger.find("*")) == []
-    with pytest.raises(Exception, match=r"no holding 'secret-plan'\. The archive is empty"):
+    with pytest.raises(Exception, match=r"no holding 'secret-plan'\. You have no holdings yet"):
         stranger.holding("secret-plan")
 
 

@@ -34,14 +34,14 @@ def seed_of(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """Keep two of the four ways to crash for each scenario, unless every crash point is wanted."""
+    """Keep half of the ways to crash for each scenario, unless every crash point is wanted."""
 
     def is_chosen(item):
         if not (mark := item.get_closest_marker("some_ways")):
             return True
         chosen = item.callspec.params
         return chosen["how"] in random.Random(f"{config.stash[_SEED]} {chosen['scenario'].__name__}").sample(
-            mark.args, 2
+            mark.args, len(mark.args) // 2
         )
 
     if not config.getoption("--every-crash"):
@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "some_ways: the seed chooses two of these ways to crash")
+    config.addinivalue_line("markers", "some_ways: the seed chooses half of these ways to crash")
     from_controller = getattr(config, "workerinput", {}).get("crash_seed")
     given = from_controller or config.getoption("--crash-seed")
     config.stash[_SEED] = given or default_seed(Path(__file__).parents[2])
