@@ -25,18 +25,18 @@ error = "error"
 path = "download"
 [backup]
 path = "backups"
-every_hours = 0.01
+every_hours = {hours}
 keep = 2
 [jobs]
 lease_seconds = 2
 max_retries = 50
 [audit]
-every_hours = 0.004
+every_hours = {hours}
 max_minutes = 0.05
 days = 0
 [deletion]
 grace_days = 0
-purge_hours = 0.002
+purge_hours = {hours}
 """
 POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, "poll_seconds": 0.2}
 
@@ -62,7 +62,7 @@ class Soak:
 
         Return whether all users are idle.
         """
-        end, idle = time.monotonic() + self._rng.uniform(0.3, 2), set()
+        end, idle = time.monotonic() + self._rng.uniform(0.2, 1), set()
         while time.monotonic() < end and len(idle) < len(self.users):
             self._workers.revive()
             for user, action in self._actions.items():
@@ -71,8 +71,15 @@ class Soak:
                         self._actions[user] = user.act()
                     else:
                         idle.add(user)
-            time.sleep(0.1)
+            time.sleep(0.2)
         return len(idle) == len(self.users)
+
+    def work_until(self, jobs):
+        """Kills that come faster than the work would starve it. A full disk may stop it for a while."""
+        deadline = time.monotonic() + 5
+        self.work()
+        while self.jobs_done < jobs and time.monotonic() < deadline:
+            self.work()
 
     def kill_a_worker(self):
         pids = [process.pid for process in self._workers.processes]
@@ -107,13 +114,19 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     for name in ("DEPOSIT_INTERVAL", "DEPOSIT_HOLD", "BROKER_SWEEP", "STATS_INTERVAL"):
         monkeypatch.setenv(f"LONGHOLD_{name}_SECONDS", "0.5")
     monkeypatch.setenv("LONGHOLD_JOBS_RETRY_DELAYS", "0.5")
+    kills, wanted_jobs, users = (
+        pytestconfig.getoption(f"--soak-{name}") for name in ("kills", "jobs", "users")
+    )
     cluster, rng = postgresql_cluster, random.Random(pytestconfig.getoption("--soak-seed"))
     disk, s3, tape = volume("volume", "96m"), minio.settings(), xrootd.settings()
-    cache = {"kind": "directory", "path": disk / "store", "max_bytes": 8 * 10**6}
+    cache = {"kind": "directory", "path": disk / "store", "max_bytes": users * 3 * 10**6}
     policy = POLICY | {"bundle_hours": 0.002, "evict_above": 0.4, "evict_to": 0.2}
     home.mkdir()
     config = home / "longhold.toml"
-    config.write_text(SETTINGS + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4}))
+    config.write_text(
+        SETTINGS.format(hours=users * 0.001)
+        + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4})
+    )
     archive = closer.enter_context(Archive(home))
     usb, drawer = tmp_path / "usb", tmp_path / "drawer"
     archive.add_store("usb", usb, removable=True, compress=True, key_file=tmp_path / encoded.KEY_NAME)
@@ -122,23 +135,21 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     archive.migrate()
     pool = closer.enter_context(closing(soak.WorkerProcesses(tmp_path, config)))
     services = [cluster.database, cluster.rabbit, cluster.redis, minio, xrootd]
-    run = Soak(archive, pool, services, tmp_path, rng, pytestconfig.getoption("--soak-users"))
+    run = Soak(archive, pool, services, tmp_path, rng, users)
 
     for kill in itertools.count(1):
-        if kill > pytestconfig.getoption("--soak-kills") and run.jobs_done >= pytestconfig.getoption(
-            "--soak-jobs"
-        ):
+        if kill > kills and run.jobs_done >= wanted_jobs:
             break
-        if kill % 50 == 0:
+        if kill % 25 == 0:
             print(f"{kill} kills, {run.jobs_done} jobs", flush=True)
-        run.work()
+        run.work_until(wanted_jobs * kill // kills)
         run.kill_a_worker()
         if kill % 10 == 0:
             run.restart_a_service()
         if kill % 25 == 6:
             soak.fill(disk)
             run.counts["times that the disk filled"] += 1
-        if kill % 25 == 9:
+        if kill % 25 == 8:
             (disk / "ballast").unlink()
         if kill % 4 == 3:
             drawer.rename(usb) if drawer.exists() else usb.rename(drawer)
