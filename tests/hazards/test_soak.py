@@ -128,6 +128,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
         + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4})
     )
     archive = closer.enter_context(Archive(home))
+    archive.users.add("reader", ["api"], password="correct horse battery", groups=["readers"])
     usb, drawer = tmp_path / "usb", tmp_path / "drawer"
     archive.add_store("usb", usb, removable=True, compress=True, key_file=tmp_path / encoded.KEY_NAME)
     archive.put(trees.build(tmp_path / "first", trees.SAMPLE))
