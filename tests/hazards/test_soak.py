@@ -38,7 +38,8 @@ days = 0
 grace_days = 0
 purge_hours = {hours}
 """
-POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "interval_seconds": 0.5, "poll_seconds": 0.2}
+POLICY = {"cache": ["disk"], "copies": ["s3", "tape"], "poll_seconds": 0.2}
+LONGEST_WAIT = 600  # In seconds. A long run ends with minutes of purges and copies to do.
 
 
 class Soak:
@@ -57,29 +58,31 @@ class Soak:
     def jobs_done(self):
         return sum(user.done.total() for user in self.users)
 
-    def work(self, start_more=True):
-        """Let the users work for a random time, so that a kill can come at any moment.
-
-        Return whether all users are idle.
-        """
-        end, idle = time.monotonic() + self._rng.uniform(0.2, 1), set()
-        while time.monotonic() < end and len(idle) < len(self.users):
+    def work(self):
+        """Let the users work for a random time, so that a kill can come at any moment."""
+        end = time.monotonic() + self._rng.uniform(0.2, 1)
+        while time.monotonic() < end:
             self._workers.revive()
-            for user, action in self._actions.items():
-                if next(action, "ended") == "ended":
-                    if start_more:
-                        self._actions[user] = user.act()
-                    else:
-                        idle.add(user)
+            for user in self._rng.sample(self.users, len(self.users)):
+                if self._has_ended(user):
+                    self._actions[user] = user.act()
+                if time.monotonic() > end:
+                    return
             time.sleep(0.2)
-        return len(idle) == len(self.users)
+
+    def wind_down(self):
+        """Let each user go on with its action, and return whether all have ended."""
+        self._workers.revive()
+        return sum(map(self._has_ended, self.users)) == len(self.users)
+
+    def _has_ended(self, user):
+        return next(self._actions[user], "ended") == "ended"
 
     def work_until(self, jobs):
-        """Kills that come faster than the work would starve it. A full disk may stop it for a while."""
-        deadline = time.monotonic() + 5
+        """Work until so many jobs are done. Kills that come faster than the work would starve it."""
         self.work()
-        while self.jobs_done < jobs and time.monotonic() < deadline:
-            self.work()
+        while (done := self.jobs_done) < jobs:
+            wait_for(lambda: self.work() or self.jobs_done > done, LONGEST_WAIT)
 
     def kill_a_worker(self):
         pids = [process.pid for process in self._workers.processes]
@@ -119,12 +122,14 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     )
     cluster, rng = postgresql_cluster, random.Random(pytestconfig.getoption("--soak-seed"))
     disk, s3, tape = volume("volume", "96m"), minio.settings(), xrootd.settings()
-    cache = {"kind": "directory", "path": disk / "store", "max_bytes": users * 3 * 10**6}
-    policy = POLICY | {"bundle_hours": 0.002, "evict_above": 0.4, "evict_to": 0.2}
+    cache = {"kind": "directory", "path": disk / "store", "max_bytes": users * 5 * 10**6}
+    hours = max(kills, 100) / 33_000  # Between two backups, audits or purges.
+    policy = POLICY | {"interval_seconds": 150 * hours, "bundle_hours": 0.002}
+    policy |= {"evict_above": 0.4, "evict_to": 0.2}
     home.mkdir()
     config = home / "longhold.toml"
     config.write_text(
-        SETTINGS.format(hours=users * 0.001)
+        SETTINGS.format(hours=hours)
         + toml(disk=cache, s3=s3, tape=tape, policy=policy, packs={"max_entries": 4})
     )
     archive = closer.enter_context(Archive(home))
@@ -143,7 +148,7 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
             break
         if kill % 25 == 0:
             print(f"{kill} kills, {run.jobs_done} jobs", flush=True)
-        run.work_until(wanted_jobs * kill // kills)
+        run.work_until(0 if (disk / "ballast").exists() else wanted_jobs * kill // kills)
         run.kill_a_worker()
         if kill % 10 == 0:
             run.restart_a_service()
@@ -161,10 +166,10 @@ def test_a_cluster_loses_nothing_while_it_is_killed_and_its_disk_fills(
     if drawer.exists():
         drawer.rename(usb)
 
-    wait_for(lambda: run.work(start_more=False))
-    wait_for(lambda: not purge.is_due(archive._repo))
-    last = next(archive.jobs()).id
-    wait_for(lambda: all(job.ended for job in archive.jobs() if job.id <= last))
+    wait_for(run.wind_down, LONGEST_WAIT)
+    wait_for(lambda: not purge.is_due(archive._repo), LONGEST_WAIT)
+    for job in [job for job in archive.jobs() if not job.ended]:
+        wait_for(lambda job=job: archive.job(job.id).ended, LONGEST_WAIT)
     pool.stop()
     archive.run(["purger", "auditor", "archive-put", "archive-get"], once=True)
     jobs = list(archive.jobs())

@@ -13,6 +13,7 @@ from contextlib import suppress
 
 from longhold.cli import cli
 from longhold.errors import TryAgain
+from longhold.integrity import inventory
 from longhold.service import storage
 from tests.support import packages, trees
 from tests.support.crashes import start_child
@@ -63,6 +64,7 @@ class WorkerProcesses:
 
 def _run(words, log):
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), sys.stderr.fileno())
+    inventory.AT_A_TIME = 50  # An audit must save its progress more often than its worker is killed.
     cli(words)
 
 
