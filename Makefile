@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/.installed
 READY := .venv/.ready
 PEERS := .venv/peers/.ready
 DOCS := .venv/docs/.ready
 
 .PHONY: demo test soak lint docs reference bench bytecode peers
 
-demo: $(READY)
+demo: $(INSTALLED)
 	$(BIN)/longhold demo
 
 test: $(READY) $(PEERS) bytecode
@@ -39,10 +40,16 @@ bytecode: $(READY)
 
 peers: $(PEERS)
 
-$(READY): pyproject.toml requirements-dev.txt
+$(INSTALLED): pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("longhold needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements-dev.txt -e .
+	$(BIN)/pip install --quiet --disable-pip-version-check -c requirements-dev.txt -e .
+	touch $@
+
+# pip compiles pyfuse3, which needs the FUSE headers. Without them, the tests of the mount are skipped.
+$(READY): $(INSTALLED)
+	{ pkg-config --exists fuse3 2>/dev/null && cat requirements-dev.txt || grep -v '^pyfuse3=' requirements-dev.txt; } \
+		| $(BIN)/pip install --quiet --disable-pip-version-check -r /dev/stdin
 	touch $@
 
 $(PEERS): requirements-peers.txt
