@@ -148,6 +148,7 @@ class Model:
     @step
     def retain(self, choice):
         holding = self._holding(choice)[1]
+        self._note_clock_hazard("period")
         until = datetime.now(UTC) + timedelta(days=self.site.clock_days + 10)
         is_shorter = holding.retained_until and until < holding.retained_until
         if self._write("retain", holding.label, until, refusal="retained" if is_shorter else None):
@@ -178,7 +179,7 @@ class Model:
     def _delete(self, deletion, *arguments, **options):
         holding = self.expected.holdings[deletion.uid]
         if not deletion.is_due:
-            self._note_clock_hazard("grace period")
+            self._note_clock_hazard("period")
         options["settings"] = {"deletion.grace_days": 0 if deletion.is_due else 7}
         options["refusal"] = "retained" if holding.retained_until else None
         if done := self._write("delete", holding.label, *arguments, **options):
@@ -400,7 +401,7 @@ class Model:
         self.site.clock_days = days
 
     def _note_clock_hazard(self, hazard):
-        """With all three, nobody can tell whether a grace period is over. The manual names that limit."""
+        """With all three, nobody can tell whether a grace or retention period is over, as the manual says."""
         require(len(self._clock_hazards | {hazard}) < 3)
         self._clock_hazards.add(hazard)
 
