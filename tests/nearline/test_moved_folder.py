@@ -148,6 +148,13 @@ def test_a_wrong_old_place_changes_nothing(either, old, new, was, label, cause):
     assert [(holding.label, holding.newest.number) for holding in either.holdings()] == [("proj", 1)]
 
 
+def test_the_options_that_a_refusal_gives_keep_both_folders(either, run, old, new):
+    run("put", old)
+    shutil.copytree(old, new, symlinks=True)
+    run("put", new, *run("put", new, code=1).err.split("`")[-2].split())
+    assert {os.fspath(folder / "notes.txt") for folder in (old, new)} <= set(paths_of(either))
+
+
 def test_a_path_that_fits_two_trees_is_refused(either, run, old, new, out):
     run("put", old)
     shutil.copytree(old, new, symlinks=True)

@@ -62,6 +62,7 @@ def test_no_command_fails_or_says_much_while_the_disk_is_away(usb, longhold, tre
     ):
         done = longhold(*words)
         assert sum("usb" in line for line in (done.out + done.err).splitlines()) <= 2, words
+        assert "To copy it now" not in done.err, words
     assert [alert["name"] for alert in longhold("health", "--json", code=1).json["alerts"]] == []
     usb.plug_in()
 

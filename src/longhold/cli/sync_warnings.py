@@ -50,7 +50,9 @@ class ChangeTracker:
             return EXIT_PARTIAL
         with suppress(LongholdError):  # The change is durable even if this query fails.
             stores = self._run.archive.copies().stores if self._run.changes else []
-            if lacking := [f"'{share.store}'" for share in stores if share.records_owed]:
+            if lacking := [
+                f"'{share.store}'" for share in stores if share.records_owed and not share.is_away
+            ]:
                 self._run.message(
                     "This change is saved, but its change record has not been copied to every store yet "
                     f"(missing from {', '.join(lacking)}). To copy it now, run `longhold migrate`."

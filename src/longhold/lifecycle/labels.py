@@ -1,5 +1,6 @@
 """Find holdings by label, and change their labels and tags."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping
 from operator import attrgetter
 
@@ -150,8 +151,7 @@ def default_label(catalog: Catalog, owner: str, source: bytes) -> str:
             f"from {show(source)}",
             "If the folder has moved, give its old path (`--moved-from OLD`). To make a new holding, "
             "choose a different label (`--label NAME`). To add these files to the existing holding as "
-            f"another folder, set the label to '{label}' explicitly "
-            "(`--keep-both`).",
+            f"another folder, name that holding (`--label {shlex.quote(label)} --keep-both`).",
         )
     return label
 

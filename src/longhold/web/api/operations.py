@@ -47,7 +47,8 @@ def _public_router(operation: _AnyOperation) -> APIRouter:
             lambda: JSONResponse(json_results.to_json(result, base), status, headers)
         )
 
-    tag = operation.function.__module__.rpartition(".")[2].capitalize()
+    module = operation.function.__module__.rpartition(".")[2]
+    tag = module.replace("_", " ").capitalize().replace("Nlds", "NLDS")
     made = router(operation.permission, tag, max_body=operation.max_body)
     made.add_api_route(
         path,
