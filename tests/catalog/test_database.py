@@ -206,9 +206,11 @@ def test_a_wrong_password_or_database_is_no_outage(cluster, open_catalog):
         assert "-word" not in str(raised.value)
 
 
-def test_commits_are_synced(open_catalog):
-    with open_catalog(None).writing() as tx:
-        assert tx.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+def test_commits_are_synced_also_after_one_that_need_not_be(open_catalog):
+    catalog, normal, full = open_catalog(None), 1, 2
+    for durable in (True, False, True, True, False, False, True):
+        with catalog.writing(durable=durable) as tx:
+            assert tx.exec_driver_sql("PRAGMA synchronous").scalar() == (full if durable else normal)
 
 
 def test_commits_are_synced_even_where_the_database_is_set_not_to(postgresql_cluster, open_catalog):

@@ -1,13 +1,17 @@
 """Old jobs are removed, and nothing that depends on them is lost."""
 
 import os
+from unittest import mock
 
 import pytest
 from sqlalchemy import func, select
 
 from longhold import Archive
-from longhold.catalog import job_expiry, schema
-from longhold.errors import Conflict, JobFailed, NotFound
+from longhold.catalog import job_expiry, jobs, schema
+from longhold.deposit.ingest import Ingest
+from longhold.deposit.retrieve import Retrieve
+from longhold.errors import Conflict, Interrupted, JobFailed, NotFound
+from longhold.nearline.stage import recall_for_reader
 from tests.support import packages, trees
 
 
@@ -90,3 +94,38 @@ def test_a_purge_still_finds_the_names_and_the_download_of_expired_jobs(open_arc
     assert archive.purge().state == "done"
     assert [line for line in archive.audit() if "secret" in line.subject + line.detail] == []
     assert len(list(home.glob("download/*"))) == 1
+
+
+@pytest.mark.parametrize("days", [0, 91])
+def test_a_purge_finds_what_jobs_that_ended_early_have_left(open_archive, home, tmp_path, later, days):
+    archive = open_archive("[deletion]\ngrace_days = 0\n")
+    with mock.patch.object(Ingest, "finish", side_effect=KeyboardInterrupt), pytest.raises(Interrupted):
+        archive.deposit(packages.write(tmp_path / "secret.zip", {"a": b"1"}), "secret")
+    archive.deposit(packages.write(tmp_path / "other.zip", {"a": b"2"}), "other")
+    archive.retrieve("secret", target="dip.zip", queue=True)
+    with mock.patch.object(Retrieve, "finish", lambda _, lease: archive.cancel(lease.job_id)):
+        archive.run(["retriever"], once=True)
+    assert len(list(home.glob("download/*"))) == 1
+    archive.retrieve("other", target=tmp_path / "dip.zip")
+    later(days=days)
+    archive.verify()
+
+    archive.delete("secret")
+    assert archive.purge().state == "done"
+    assert [line for line in archive.audit() if "secret" in line.subject + line.detail] == []
+    assert list(home.glob("download/*")) == []
+
+
+def test_recalls_for_readers_go_and_a_key_stays_bound_to_its_request(archive, tree, later):
+    first, _ = archive.put(tree), archive.put(tree, "other")
+    holding = archive.holding("tree")
+    with archive._catalog.writing() as tx:
+        jobs.change(tx, first.id, reference="key", fingerprint="digest")
+        for pack in (1, 2, 3):
+            jobs.end(tx, recall_for_reader(tx, archive._queue, "ada", holding, pack), "done")
+    later(days=91)
+    archive.verify()
+    assert kinds_of(archive) == ["put", "put", "stage", "verify"]
+    assert [step.name for step in archive.steps(first.id)] == ["expired"]
+    with archive._catalog.reading() as tx:
+        assert jobs.with_reference(tx, archive.user, "key") == (first.id, "digest")

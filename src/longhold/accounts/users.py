@@ -137,7 +137,7 @@ class Users:
         """Remove an account that has neither holdings nor grants."""
         with self._catalog.writing() as tx:
             require_removable(tx, name)
-            if grants.open_to(tx, name):  # The next account with this name would have them.
+            if grants.to_end_with_account(tx, name):  # The next account with this name would have them.
                 raise Conflict(f"a holding has just been shared with '{name}'", "Try again.")
             accounts.remove(tx, name)
             tokens.remove_all(tx, name)

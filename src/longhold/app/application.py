@@ -396,6 +396,8 @@ class App:
         """Clean up after dead processes, and remove old jobs. Whatever fails now is tried next time."""
         self.queue.notice_interrupted()
         self.deposit.work.sweep(self.queue.has_claimed_task)
+        with suppress(LongholdError):
+            clean_up_ended(self.deposit)
         uploaded_files.sweep(self.deposit.work.root, lambda job_id: not self.queue.get(job_id).ended)
         with suppress(LongholdError):  # A get must work even if the catalog's disk is nearly full.
             expire_jobs(self.catalog, self.settings.jobs.keep_days)

@@ -108,7 +108,7 @@ class Catalog:
         disconnects a writer that is idle for a whole lease, unless `patient` is set.
 
         Without `durable`, a power failure may undo the commit until a durable commit follows. That saves a
-        sync, and is only for reports of progress.
+        sync, and is only for what a task would write again after a restart, such as its claim and progress.
         """
         with self._transaction(partial(self._lock, patient=patient, durable=durable)) as connection:
             due = tasks.collect_due(connection)

@@ -46,7 +46,7 @@ def of_holding(tx: Connection, uid: str) -> list[Grant]:
     return [Grant(*row) for row in rows]
 
 
-def open_to(tx: Connection, account: str) -> list[tuple[int, GrantEnded]]:
+def to_end_with_account(tx: Connection, account: str) -> list[tuple[int, GrantEnded]]:
     """Return the grants to this account and the links that it has made, with the ids of their holdings.
 
     Deleted holdings are included.

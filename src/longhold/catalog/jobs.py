@@ -177,6 +177,14 @@ def count_with_error(tx: Connection, code: str) -> int:
     return tx.execute(select(func.count()).where(jobs.c.error_code == code)).scalar_one()
 
 
+# A schedule names its jobs. So does a recall for a reader, which is a job of the kind "stage".
+IS_SCHEDULED = jobs.c.name.is_not(None) & jobs.c.origin.is_(None) & (jobs.c.kind != "stage")
+
+
+def is_scheduled(tx: Connection, job_id: int) -> bool:
+    return tx.scalar(select(jobs.c.id).where(jobs.c.id == job_id, IS_SCHEDULED)) is not None
+
+
 def with_reference(tx: Connection, owner: str, reference: str) -> tuple[int, str] | None:
     """Return the id and the fingerprint of the owner's job with this reference."""
     query = select(jobs.c.id, jobs.c.fingerprint).where(jobs.c.reference == reference, jobs.c.owner == owner)

@@ -1,6 +1,6 @@
 """Statements that every job runs. SQLAlchemy compiles them once, and the driver runs them directly.
 
-That takes a tenth of the time of `Connection.execute`, which suits all other statements better.
+That takes a tenth of the time of `Connection.execute`. Use `Connection.execute` for all other statements.
 """
 
 import logging

@@ -185,8 +185,8 @@ class JobSettings(Section, frozen=True):
     retry_delays: Delays = field(default_factory=lambda: [1, 5, 20])
     """The seconds to wait before each new attempt. The last value is used for all further attempts."""
     keep_days: Annotated[float, Meta(ge=0, le=36_500)] = 90
-    """For how many days a job is kept after its end, with its steps and findings. A put or a stored deposit
-    then keeps only its summary. 0 keeps every job.
+    """For how many days a job is kept after its end, with its steps and findings. A put, a stored deposit
+    or a retrieval then keeps only its summary. 0 keeps every job.
     """
 
 

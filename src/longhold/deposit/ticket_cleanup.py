@@ -163,7 +163,8 @@ def _report(context: DepositContext, ticket: Ticket) -> Iterator[str]:
         yield from (f"  {name + ':':9} {value}" for name, value in facts.items() if value is not None)
     yield "\nIf the package has a problem, correct the package and upload it again."
     yield (
-        f"If the cause was in the archive, an operator can retry this package (`longhold retry {job.id}`)."
+        f"If the cause was in the archive, an operator can retry this package (`longhold retry {job.id}`). "
+        "That works for as long as the ticket is kept (the setting jobs.keep_days)."
     )
 
 

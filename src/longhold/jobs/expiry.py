@@ -22,11 +22,9 @@ def expire_jobs(catalog: Catalog, keep_days: float) -> None:
     start: int | None = 0
     while start is not None:
         with catalog.reading() as tx:
-            is_due, following = (
-                job_expiry.due(tx, start, before),
-                job_expiry.next_id(tx, start + job_expiry.WINDOW),
-            )
-        if is_due:
+            due = job_expiry.due(tx, start, before)
+            following = job_expiry.next_id(tx, start + job_expiry.WINDOW)
+        if due:
             with catalog.writing(patient=True) as tx:  # A job may have been retried meanwhile, so ask again.
                 job_expiry.expire(tx, job_expiry.due(tx, start, before), explanation)
         start = following

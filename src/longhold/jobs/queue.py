@@ -168,8 +168,11 @@ class JobQueue:
         """
         job = _require(tx, job_id)
         is_idle = self._is_silent(jobs.last_seen(tx, job_id)) or bool(blocking_job(tx, job.kind, False))
-        is_scheduled = job.name is not None and job.origin is None
-        return is_scheduled and is_idle and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
+        return (
+            jobs.is_scheduled(tx, job_id)
+            and is_idle
+            and len(tasks.claimed(tx, job_id)) == len(self.overdue(tx, job_id))
+        )
 
     def is_lock_idle(self, name: str) -> bool:
         """Return whether the lock is held by a job on which no live worker is working."""

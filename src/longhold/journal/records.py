@@ -42,7 +42,7 @@ def commit(
 
 
 def store_new_records(repo: Repository, store: Store) -> bool:
-    """Check the store and write the records that it lacks. Return False, unchecked, if it lacks none.
+    """Check the store and write the records that it lacks. If it lacks none, return False without a check.
 
     Any process may call this at any time. The records are written in order, so a store never has a gap.
     """

@@ -35,8 +35,8 @@ def end(tx: Transaction, holding: Holding, ending: Iterable[Grant]) -> None:
 
 
 def end_for_account(tx: Transaction, account: str) -> list[tuple[int, GrantEnded]]:
-    """End the grants to the account and the links that it knows. Return them with their holdings' ids."""
-    ending = grants.open_to(tx, account)
+    """End the grants to the account and the links that it has made. Return them with their holdings' ids."""
+    ending = grants.to_end_with_account(tx, account)
     for _, change in ending:
         records.commit(tx, change)
     return ending

@@ -390,8 +390,8 @@ class Merge:
             numbers[old] = new if new and self._is_kept(new) else 0
             if numbers[old] or not theirs.content_pack:
                 continue
-            pack, offset = self._place_of(theirs.content_pack, theirs.sha256)
-            if offset:
+            if found := self._place_of(theirs.content_pack, theirs.sha256):
+                pack, offset = found
                 relocated.add((old, listed.offset, pack, offset))
             else:
                 self._note(
@@ -400,17 +400,17 @@ class Merge:
         renumbered = sorted(pair for pair in numbers.items() if pair[0] != pair[1])
         return replace(change, renumbered=renumbered or UNSET, relocated=sorted(relocated) or UNSET)
 
-    def _place_of(self, theirs: int, sha256: bytes | None) -> tuple[int, int]:
-        """Return the pack and the offset at which the main history has some content. The offset may be 0.
+    def _place_of(self, theirs: int, sha256: bytes | None) -> tuple[int, int] | None:
+        """Return the pack and the offset at which the main history has some content, unless it is purged.
 
         Their pack may have replaced one that the merge keeps instead.
         """
         while not (number := self._number(theirs)) and theirs in self._replaced:
             theirs = self._replaced[theirs]
         if not (number and self._is_kept(number)):
-            return 0, 0
+            return None
         current = repacks.in_place_of(self._tx, repacks.origin_of(self._tx, number))
-        return (current, self._offsets(current).get(sha256, 0)) if current else (0, 0)
+        return (current, offset) if current and (offset := self._offsets(current).get(sha256)) else None
 
     def _offsets_in(self, number: int) -> dict[bytes | None, int]:
         with suppress(Damaged):

@@ -173,7 +173,7 @@ def end_grants_to_account(context: RequestContext, name: str) -> None:
             )
 
     with context.catalog.reading() as tx:
-        has_grants = bool(catalog.grants.open_to(tx, name))
+        has_grants = bool(catalog.grants.to_end_with_account(tx, name))
     if has_grants:
         context.record_urgently(commit)
 
