@@ -17,9 +17,12 @@ def adopt_merge(observed, pending, histories, base, may_be_lost):
                     _require_version(observed, theirs, files, may_be_lost)
     merged = Expected(observed)
     for number in pending:
-        assert all(number in history.deletions for history in histories), "a one-sided deletion is pending"
-        deletion = merged.deletions[number] = histories[0].deletions[number]
-        merged.holdings.setdefault(deletion.uid, histories[0].holdings[deletion.uid])
+        having = [history for history in histories if number in history.deletions]
+        # One history may have purged a deletion that is older than both.
+        is_shared = len(having) == len(histories) or (having and number in base.deletions)
+        assert is_shared, "a one-sided deletion is pending"
+        deletion = merged.deletions[number] = having[0].deletions[number]
+        merged.holdings.setdefault(deletion.uid, having[0].holdings[deletion.uid])
     return merged
 
 
