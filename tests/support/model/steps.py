@@ -200,7 +200,9 @@ class Model:
     def purge(self, crash=None):
         if job := self._write("purge", crash=crash):
             self.expected.purge()
-            self._require_done_if_healthy(job)
+            # A store that was restored from its backup may lack rewritten packs until the next migration.
+            if not (self.backup and any(store.short for store in self.site.archive.copies().stores)):
+                self._require_done_if_healthy(job)
             if job.state == "done" and self._is_healthy() and not self.site.drained and not self.was_merged:
                 everything = promises.bytes_in(*map(self.stores.folder, self.stores.names))
                 purged = set(self.user_files.contents.values()) - self.expected.contents()
