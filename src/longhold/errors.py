@@ -183,10 +183,10 @@ class RecordNotStored(LongholdError):
         self.result = result
 
     @staticmethod
-    def describe(cause: str = "the server's log says why") -> str:
+    def describe(cause: str = "see the server's log") -> str:
         return (
-            "the change has taken effect, but its change record is not in any store yet "
-            f"({cause.rstrip('.')}). "
+            "the change has taken effect, but its change record is not in any store yet. "
+            f"The cause: {cause.rstrip('.')}. "
             "If the catalog were lost now, the change would be lost too. "
             "When a store can be written again, longhold writes the change record with the next change, "
             "or the next time that it makes copies (`longhold migrate`)."

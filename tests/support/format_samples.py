@@ -9,7 +9,7 @@ import zlib
 import pikepdf
 from PIL import Image
 
-from longhold.formats.examiner import FileToExamine
+from longhold.file_formats.examiner import FileToExamine
 
 
 def to_examine(files):

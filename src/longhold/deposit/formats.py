@@ -5,7 +5,7 @@ from functools import partial
 
 from longhold.config.settings import Settings
 from longhold.deposit.sip import Sip
-from longhold.formats.examiner import Examiner, FileToExamine, Summary
+from longhold.file_formats.examiner import Examiner, FileToExamine, Summary
 from longhold.model import Event
 
 

@@ -139,7 +139,11 @@ class _LaterCheck(RecallingJob):
 
 class Identify(_LaterCheck):
     def _check(self, lease: Lease, files: _StoredFiles, folder: Path) -> list[Change]:
-        from longhold.formats.examiner import Examiner, FileToExamine, Summary  # Few commands need these.
+        from longhold.file_formats.examiner import (  # Few commands need these.
+            Examiner,
+            FileToExamine,
+            Summary,
+        )
 
         summary = Summary()
         with closing(Examiner()) as examiner:

@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from longhold.formats.findings import Problem
-from longhold.formats.identification import Identification
+from longhold.file_formats.findings import Problem
+from longhold.file_formats.identification import Identification
 from longhold.model import Event
 from longhold.util.clock import now
 from longhold.util.units import count

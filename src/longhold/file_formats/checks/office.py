@@ -8,7 +8,7 @@ from typing import BinaryIO
 from urllib.parse import unquote
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
-from longhold.formats.checks import Broken, Encrypted, Unsupported, xml
+from longhold.file_formats.checks import Broken, Encrypted, Unsupported, xml
 
 TOOLS = [f"zipfile of Python {platform.python_version()}", *xml.TOOLS]
 

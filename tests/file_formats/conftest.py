@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from longhold.config.settings import Settings
-from longhold.formats.examiner import Examiner, Summary
+from longhold.file_formats.examiner import Examiner, Summary
 from tests.support.format_samples import to_examine
 
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from longhold.config.formats import FormatSettings
 from longhold.config.settings import Settings
 from longhold.errors import TryAgain
-from longhold.formats import identification, validators
-from longhold.formats.findings import Problem
-from longhold.formats.identification import Check, Identification
-from longhold.formats.processes import ChildProcess, Deadline, KeepAlive, NoAnswer, TimeIsUp
-from longhold.formats.summary import Summary
+from longhold.file_formats import identification, validators
+from longhold.file_formats.findings import Problem
+from longhold.file_formats.identification import Check, Identification
+from longhold.file_formats.processes import ChildProcess, Deadline, KeepAlive, NoAnswer, TimeIsUp
+from longhold.file_formats.summary import Summary
 from longhold.model import Finding
 from longhold.util.iterate import by_size
 
@@ -39,8 +39,8 @@ class Examiner:
     """Keeps its child processes for a short time after each use, because they are slow to start."""
 
     def __init__(self) -> None:
-        self._siegfried = ChildProcess("longhold.formats.siegfried")
-        self._opener = ChildProcess("longhold.formats.checks")
+        self._siegfried = ChildProcess("longhold.file_formats.siegfried")
+        self._opener = ChildProcess("longhold.file_formats.checks")
 
     def examine(
         self,

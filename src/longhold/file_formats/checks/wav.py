@@ -8,7 +8,7 @@ import struct
 from importlib.metadata import version
 from typing import BinaryIO
 
-from longhold.formats.checks import Broken, Unsupported
+from longhold.file_formats.checks import Broken, Unsupported
 
 TOOLS = [f"the WAV check of longhold {version('longhold')}"]
 

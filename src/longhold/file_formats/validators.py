@@ -9,8 +9,8 @@ from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from longhold.config.formats import ExitCodeValidator, OutputValidator
-from longhold.formats.findings import Problem, one_line
-from longhold.formats.processes import Deadline, NoAnswer, TimeIsUp, child_environment
+from longhold.file_formats.findings import Problem, one_line
+from longhold.file_formats.processes import Deadline, NoAnswer, TimeIsUp, child_environment
 
 AnyValidator = OutputValidator | ExitCodeValidator
 

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from longhold.config.formats import CheckName
-from longhold.formats.findings import Problem
+from longhold.file_formats.findings import Problem
 
 HEAD_SIZE = 4096
 

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from longhold.formats.checks import Broken
+from longhold.file_formats.checks import Broken
 
 _CHUNK_SIZE = 2**20
 _HEADER_SIZE = 2

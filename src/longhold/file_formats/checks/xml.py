@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from lxml import etree
 
-from longhold.formats.checks import Broken, Unsupported
+from longhold.file_formats.checks import Broken, Unsupported
 
 OnElement = Callable[[str, dict[str, str]], None]
 

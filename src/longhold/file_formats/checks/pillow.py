@@ -7,7 +7,7 @@ from struct import error as StructError
 import PIL
 from PIL import Image
 
-from longhold.formats.checks import Broken
+from longhold.file_formats.checks import Broken
 
 PILLOW = f"Pillow {PIL.__version__}"
 

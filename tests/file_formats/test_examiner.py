@@ -20,7 +20,7 @@ def children(module):
     return [
         child
         for child in psutil.Process().children()
-        if child.status() != psutil.STATUS_ZOMBIE and f"longhold.formats.{module}" in child.cmdline()
+        if child.status() != psutil.STATUS_ZOMBIE and f"longhold.file_formats.{module}" in child.cmdline()
     ]
 
 

@@ -5,8 +5,8 @@ from typing import BinaryIO
 
 from PIL import PngImagePlugin
 
-from longhold.formats.checks import require_memory
-from longhold.formats.checks.pillow import PILLOW, errors_as_damage
+from longhold.file_formats.checks import require_memory
+from longhold.file_formats.checks.pillow import PILLOW, errors_as_damage
 
 TOOLS = [PILLOW]
 

@@ -10,9 +10,9 @@ from PIL import TiffImagePlugin, features
 from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import ImageFileDirectory_v2 as Page
 
-from longhold.formats.checks import Broken, Unsupported, require_memory
-from longhold.formats.checks.deflate import check_stream
-from longhold.formats.checks.pillow import PILLOW, errors_as_damage
+from longhold.file_formats.checks import Broken, Unsupported, require_memory
+from longhold.file_formats.checks.deflate import check_stream
+from longhold.file_formats.checks.pillow import PILLOW, errors_as_damage
 
 TOOLS = [PILLOW, f"libtiff {features.version('libtiff')}"]
 

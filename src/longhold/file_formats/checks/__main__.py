@@ -13,7 +13,7 @@ import sys
 import warnings
 from importlib import import_module
 
-from longhold.formats.checks import Verdict
+from longhold.file_formats.checks import Verdict
 
 _GRACE_SECONDS = 5
 

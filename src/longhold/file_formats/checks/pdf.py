@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 import pikepdf
 
-from longhold.formats.checks import Broken, Encrypted, Unsupported
-from longhold.formats.checks.deflate import check_stream
+from longhold.file_formats.checks import Broken, Encrypted, Unsupported
+from longhold.file_formats.checks.deflate import check_stream
 
 TOOLS = [f"pikepdf {pikepdf.__version__}", f"qpdf {pikepdf.__libqpdf_version__}"]
 

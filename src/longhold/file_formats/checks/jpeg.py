@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from PIL import JpegImagePlugin, features
 
-from longhold.formats.checks import Unsupported, require_memory
-from longhold.formats.checks.pillow import PILLOW, errors_as_damage
+from longhold.file_formats.checks import Unsupported, require_memory
+from longhold.file_formats.checks.pillow import PILLOW, errors_as_damage
 
 _TURBO = features.version("libjpeg_turbo")
 TOOLS = [PILLOW, f"libjpeg-turbo {_TURBO}" if _TURBO else f"libjpeg {features.version('jpg')}"]
