@@ -13,6 +13,7 @@ from benchmarks.formats import formats
 from benchmarks.healing import healing
 from benchmarks.million import million
 from benchmarks.mount import mount
+from benchmarks.nlds_import import nlds_import
 from benchmarks.remote import remote
 from benchmarks.scale import HOLDINGS, scale
 from benchmarks.server import server
@@ -38,6 +39,7 @@ PARTS = {
     "stores": stores,
     "stores-at-scale": stores_at_scale,
     "scale": scale,
+    "nlds-import": nlds_import,
 }
 
 
@@ -54,6 +56,7 @@ def main() -> None:
     print(f"{len(os.sched_getaffinity(0))} cores, data in {options.dir}, medians of {options.rounds} rounds")
     for name in options.only or PARTS:
         with tempfile.TemporaryDirectory(prefix="longhold-bench-", dir=options.dir) as folder:
+            print(f"\n## {name}", flush=True)
             PARTS[name](Path(folder), options)
 
 

@@ -1,13 +1,10 @@
-"""Import generated NLDS catalogs of two sizes, and print the time and the peak memory of each run.
+"""Measure the time and the peak memory of importing generated NLDS catalogs of two sizes."""
 
-Run it with: python -m benchmarks.nlds_import
-"""
-
+import argparse
 import os
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
 from contextlib import closing
@@ -52,15 +49,9 @@ def timed_import(folder, site):
     return f"{time.monotonic() - start:.0f} s, {usage.ru_maxrss // 1024} MiB"
 
 
-def main():
+def nlds_import(folder: Path, _: argparse.Namespace) -> None:
+    print("\n| Files | First import | A further import, with nothing new |\n|---|---|---|")
     for files in (100_000, 1_000_000):
-        with tempfile.TemporaryDirectory() as name:
-            generate(site := MadeUpSite(folder := Path(name)), files)
-            print(
-                f"{files:,} files: {timed_import(folder, site)}; again: {timed_import(folder, site)}",
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    main()
+        (own := folder / str(files)).mkdir()
+        generate(site := MadeUpSite(own), files)
+        print(f"| {files:,} | {timed_import(own, site)} | {timed_import(own, site)} |", flush=True)

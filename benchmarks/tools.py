@@ -63,12 +63,4 @@ TOOLS = [
         "rclone copy -q data repo/data",
         "rclone copy -q repo/data out/data",
     ),
-    Tool(
-        "zstash",
-        "zstash",
-        "mkdir out/data",
-        'zstash create --hpss=none --cache "$PWD/repo/zstash" data 2>/dev/null',
-        "cd data && zstash update --hpss=none --cache ../repo/zstash 2>/dev/null",
-        "cd out/data && zstash extract --hpss=none --cache ../../repo/zstash 2>/dev/null",
-    ),
 ]
