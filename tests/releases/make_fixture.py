@@ -5,13 +5,13 @@ import os
 import socket
 import tarfile
 import tempfile
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from pathlib import Path
 from unittest import mock
 
 from longhold import Archive
-from tests.support import packages, trees
+from tests.support import encoded, packages, trees
 from tests.support.store_servers import toml
 
 PASSWORD = "the fixture's password"
@@ -25,6 +25,10 @@ AWKWARD = {
 SETTINGS = toml(
     disk={"kind": "directory", "path": "store"}, tape={"kind": "hsm", "mount": "/", "path": "tape"}
 )
+FORMAT_2_SETTINGS = 'user = "archivist"\ndeposit.identify = false\ndeletion.grace_days = 0\n' + toml(
+    disk={"kind": "directory", "path": "store"}, encrypted=encoded.ENCODED | {"path": "encrypted"}
+)
+SHARED = b"content that three names share" * 10
 
 
 def describe(folder):
@@ -73,10 +77,36 @@ def write(folder):
     (folder / "expected.json").write_text(json.dumps(expected, indent=1))
 
 
+def write_format_2(folder):
+    """Write a second archive, with what format 1 lacks. Its second store is encrypted and compressed."""
+    (home := folder / "format-2/home").mkdir(parents=True)
+    (home / "longhold.toml").write_text(FORMAT_2_SETTINGS)
+    encoded.new_key(home / encoded.KEY_NAME)
+    first = trees.build(folder / "data/first-place", {"a": SHARED, "erased-name": b"erased content"})
+    with Archive(home) as archive:
+        archive.users.add("reader", ["api"], password=PASSWORD, groups=["library"])
+        archive.put(first, "moved", note="the first version")
+        second = first.rename(first.with_name("second-place"))
+        os.link(trees.build(second, {"copy": SHARED}) / "copy", second / "link")
+        archive.put(second, "moved", moved_from=first)
+        archive.describe("moved", {"title": "Köln"})
+        archive.describe("moved", {"creator": ["Ada", "Bo"]}, path=second / "copy")
+        archive.share("moved", group="library")
+        archive.embargo("moved", date(2999, 1, 1))
+        archive.hand_over("moved", owner="reader")
+        archive.add_link("moved", days=None)
+        for name, add in (("first", False), ("accrual", True)):
+            archive.deposit(trees.build(folder / "data" / name, {name: name.encode()}), "asset", add=add)
+        archive.migrate()
+        archive.delete("moved", second / "erased-name")
+        archive.purge()
+        archive.migrate()
+
+
 def _plain(member):
     member.uid = member.gid = 0
     member.uname = member.gname = ""
-    return None if member.name == "home/work" else member
+    return None if member.name.endswith("home/work") else member
 
 
 if __name__ == "__main__":
@@ -84,7 +114,8 @@ if __name__ == "__main__":
         tempfile.TemporaryDirectory(prefix="fixture-") as scratch,
         mock.patch.object(socket, "gethostname", str),
     ):
-        write(Path(os.path.realpath(scratch)))
+        write(folder := Path(os.path.realpath(scratch)))
+        write_format_2(folder)
         with tarfile.open(Path(__file__).with_name(f"{version('longhold')}.tar.xz"), "x:xz") as fixture:
-            for name in ("home", "expected.json"):
+            for name in ("home", "expected.json", "format-2"):
                 fixture.add(Path(scratch, name), name, filter=_plain)

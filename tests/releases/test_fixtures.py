@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from longhold import Archive
 from longhold.accounts.sign_in import SignInService
-from tests.releases.make_fixture import PASSWORD, describe
-from tests.support import packages, promises
+from tests.releases.make_fixture import PASSWORD, SHARED, describe
+from tests.support import encoded, packages, promises, trees
 from tests.support.faults import lose_catalog
 
 FIXTURES = sorted(Path(__file__).parent.glob("*.tar.xz"))
@@ -57,3 +58,40 @@ def test_the_archive_of_a_release_opens_with_nothing_lost(fixture, way, open_arc
     archive.migrate()
     assert archive.verify(recall=True).state == "done"
     assert b"purged for good" not in promises.bytes_in(home / "store", home / "tape")
+
+
+@pytest.mark.parametrize("way", ["as it is", "rebuilt", "from the encrypted store alone", "with bad sectors"])
+@pytest.mark.parametrize("fixture", FIXTURES[1:], ids=lambda fixture: fixture.name)
+def test_what_only_format_2_has_opens_with_nothing_lost(fixture, way, tmp_path):
+    with tarfile.open(fixture) as packed:
+        packed.extractall(tmp_path, filter="data")
+    home = tmp_path / "format-2/home"
+    if way == "from the encrypted store alone":
+        shutil.rmtree(home / "store")
+    if way == "with bad sectors":
+        for path in home.glob("*/packs/*/*.tar"):
+            path.write_bytes(bytes(byte ^ 1 for byte in path.read_bytes()[:1024]) + path.read_bytes()[1024:])
+    elif way != "as it is":
+        lose_catalog(home)
+    with Archive(home) as archive:
+        if way not in ("as it is", "with bad sectors"):
+            assert {finding.code for finding in archive.rebuild(force=True).findings} <= {"store-down"}
+        holding = archive.holding("moved")
+        assert (holding.owner, holding.embargo_until.year) == ("reader", 2999)
+        assert [version.note for version in archive.versions("moved")] == ["the first version", None]
+        assert [item.fields for item in archive.descriptions("moved")] == [
+            {"title": ["Köln"]},
+            {"creator": ["Ada", "Bo"]},
+        ]
+        assert sorted(grant.kind for grant in archive.grants("moved")) == ["group", "link"]
+        assert promises.files_of(archive, "moved", 1) == {"a": SHARED}
+        assert archive.get("moved", target=tmp_path / "out").state == "done"
+        restored = tmp_path / "out/second-place"
+        assert trees.files_in(restored) == dict.fromkeys(("a", "copy", "link"), SHARED)
+        assert [(restored / name).stat().st_nlink for name in ("a", "copy", "link")] == [1, 2, 2]
+        assert {b"first", b"accrual"} <= set(packages.retrieved(archive, "asset").values())
+        archive.migrate()
+        assert archive.verify(repair=True).state == "done"
+    assert b"erased-name" not in promises.bytes_in(home / "store") + encoded.plain_bytes_in(
+        home / "encrypted", home / encoded.KEY_NAME
+    )
