@@ -80,6 +80,16 @@ def test_a_probe_that_is_written_after_its_sweep_is_removed(tmp_path):
     crash_at(the_first_write, scenarios.Evict(), tmp_path, "revoke")
 
 
+@pytest.mark.parametrize("step", ["chunk", "written"])
+def test_a_repeated_store_add_removes_the_test_object_of_the_interrupted_one(step, tmp_path):
+    def the_test_object(operations):
+        return [
+            next(number for number, name in enumerate(operations, 1) if name.startswith(f"{step} probe-"))
+        ]
+
+    crash_at(the_test_object, scenarios.AddAndRetire(), tmp_path, "die")
+
+
 def test_a_seed_repeats_its_choice_and_other_seeds_reach_every_point():
     operations = ["commit"] * 100
     assert crash_seed.sample("abc", "a test", operations) == crash_seed.sample("abc", "a test", operations)

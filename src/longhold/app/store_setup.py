@@ -1,5 +1,6 @@
 """Add a store: test its location, set it up, and write it into the settings."""
 
+import hashlib
 import os
 from contextlib import closing, suppress
 from pathlib import Path
@@ -74,7 +75,7 @@ def add_store(app: App, actor: Actor, name: str, values: dict[str, Any], is_firs
                 draft.set_store(name, values | other_keys(wanted, name, found))
                 settings = draft.settings
                 wanted = settings.stores[name]
-            _test(store, app.repo)
+            _test(store, place_of(wanted)[1], app.repo)
             key_created = bool(wanted.key_file and not had_archive and _create_key(wanted.key_file))
             if isinstance(wanted, Directory) and wanted.id and not id_of_disk(wanted.path):
                 store.write(f"{IDS}/{wanted.id}", [], 0)
@@ -203,10 +204,12 @@ def _has_other_files(store: Store, wanted: StoreSettings) -> bool:
     return any(store.list(RECORDS))
 
 
-def _test(store: Store, repo: Repository) -> None:
+def _test(store: Store, place: str, repo: Repository) -> None:
     """Write, read and delete an object, and make sure that it does not appear in another store."""
-    key, content = f"probe-{new_id()}", os.urandom(64)
+    # No sweep knows this store yet. The key is the same in each try, so the next try removes what is left.
+    key, content = f"probe-{hashlib.sha256(os.fsencode(place)).hexdigest()[:24]}", os.urandom(64)
     store.create()
+    store.delete(key)
     store.write(key, [content], len(content))
     try:
         with suppress(Offline):
