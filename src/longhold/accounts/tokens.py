@@ -8,8 +8,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from longhold.accounts.passwords import TOKEN_PREFIX
+from longhold.accounts.repeats import refuse_repeat
 from longhold.accounts.users import require
-from longhold.catalog import Catalog, Transaction, accounts, audit, kv_cache, tokens
+from longhold.catalog import Catalog, Transaction, accounts, audit, tokens
 from longhold.config.web import SignInSettings
 from longhold.errors import Conflict, NotFound, Unauthorized, UsageError
 from longhold.model import MAX_DAYS, Actor, Issued, Token
@@ -27,10 +28,6 @@ class Grant(NamedTuple):
     refresh_token: str
     expires_in: int
     token_type: str = "Bearer"
-
-
-class AlreadyIssued(Conflict):
-    """The same request has made a token before."""
 
 
 class Tokens:
@@ -54,16 +51,10 @@ class Tokens:
         if days is not None and not 0 < days <= MAX_DAYS:
             raise UsageError(f"a token's lifetime must be 1 to {MAX_DAYS:,} days")
         with self._catalog.writing() as tx:
-            if request_id:
-                self._refuse_repeat(tx, f"longhold:token-request:{request_id}")
+            refuse_repeat(tx, request_id, self._settings.session_hours)
             issued = _issue(tx, _require_enabled(tx, account), "api", name, timedelta(days) if days else None)
             audit.add(tx, self._actor, "token_added", account, f"{issued.token.id}: {name}")
         return issued
-
-    def _refuse_repeat(self, tx: Transaction, key: str) -> None:
-        if kv_cache.starting_with(tx, key):
-            raise AlreadyIssued("this request was sent before and has already created a token")
-        kv_cache.put(tx, key, b"", now() + self._session_life)
 
     def remove(self, token_id: int, account: str | None = None) -> Token:
         with self._catalog.writing() as tx:

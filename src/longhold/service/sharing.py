@@ -107,6 +107,8 @@ def add_link(context: RequestContext, request: AddLink) -> NewLink:
 
     def commit(tx: "Transaction") -> NewLink:
         holding = _own_holding(context, tx, request.id)
+        session_hours = context.app.settings.sign_in.session_hours
+        accounts.repeats.refuse_repeat(tx, context.submission.idempotency_key, session_hours)
         change = Granted(
             holding.uid, "link", name, context.who.name, accounts.links.digest_of(secret), expires
         )

@@ -203,6 +203,15 @@ def test_a_holding_is_shared_linked_and_handed_over_from_its_page(site, ada, tre
     assert "Owned by grace" in grace.text(here, tab="settings")
 
 
+def test_a_reload_makes_no_second_link(site, ada, tree):
+    here = put(site, tree)
+    first, second = (ada.get(here, tab="settings").xpath("//*[@name='form_id']/@value")[0] for _ in range(2))
+    assert ada.post(f"{here}/link", days="7", form_id=first).xpath("//*[@id='new-link']")
+    assert "no second one was made" in ada.post(f"{here}/link", days="7", form_id=first).text_content()
+    assert len(site.archive.grants("tree")) == 1
+    assert ada.post(f"{here}/link", days="7", form_id=second).xpath("//*[@id='new-link']")
+
+
 def test_a_zip_of_a_store_that_is_down_is_an_error_page_without_the_servers_paths(site, ada, tree):
     here = put(site, tree)
     url = ada.post(f"{here}/link", days="7").get_element_by_id("new-link").text

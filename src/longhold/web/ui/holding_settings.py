@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
+from longhold.accounts.repeats import AlreadyIssued
 from longhold.errors import Conflict, NotFound, Retained, UsageError
 from longhold.model.deletions import end_of
 from longhold.model.sharing import DEFAULT_LINK_DAYS
@@ -16,7 +17,7 @@ from longhold.service.operation import ById
 from longhold.util.clock import now
 from longhold.web.routes import Context, Id
 from longhold.web.ui.holding_page import HoldingPage, open_page
-from longhold.web.ui.pages import Form, field_text, page_router, redirect_with_notice
+from longhold.web.ui.pages import Form, allow_only_once, field_text, page_router, redirect_with_notice
 
 users, admins = page_router("use"), page_router("admin")
 ROUTERS = [users, admins]
@@ -66,10 +67,12 @@ def link_by_form(request: Request, context: Context, id: Id, form: Form) -> Resp
     def change() -> Response:
         if not re.fullmatch("[0-9]{1,9}", days := field_text(form, "days")):
             raise UsageError("give a whole number of days")
-        link, shown = (
-            sharing.add_link(context, sharing.AddLink(id, int(days))),
-            open_page(request, context, id),
-        )
+        allow_only_once(context, form)
+        try:
+            link = sharing.add_link(context, sharing.AddLink(id, int(days)))
+        except AlreadyIssued:
+            return redirect_with_notice(f"/holdings/{id}", "link-exists", tab="settings")
+        shown = open_page(request, context, id)
         return shown.render("settings", settings_values(shown) | {"new_link": link})
 
     return _save(request, context, id, form, "days", change)

@@ -1,5 +1,6 @@
 """What all pages share: routers, forms, paging, templates and the error page."""
 
+import hashlib
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -22,6 +23,7 @@ from longhold.errors import LongholdError
 from longhold.model import PAUSE_REASONS
 from longhold.model.descriptions import title_in
 from longhold.notifications import alerts
+from longhold.service.context import RequestContext
 from longhold.service.operation import Paged
 from longhold.util.advice import without_shell_advice
 from longhold.util.clock import now
@@ -70,6 +72,12 @@ async def _form(request: Request) -> FormData:
 
 
 Form = Annotated[FormData, Depends(_form)]
+
+
+def allow_only_once(context: RequestContext, form: FormData) -> None:
+    """Give the request a key that a reload repeats. A new form differs in its random field `form_id`."""
+    key = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
+    context.submission = context.submission._replace(idempotency_key=key)
 
 
 def field_text(form: FormData | QueryParams, name: str) -> str:

@@ -1,6 +1,5 @@
 """The pages for accounts: the admins' lists of users, groups and tokens, and each user's own account."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import replace
 from itertools import islice
@@ -9,7 +8,7 @@ from typing import Any
 from fastapi import Request, Response
 from starlette.datastructures import FormData
 
-from longhold.accounts.tokens import AlreadyIssued
+from longhold.accounts.repeats import AlreadyIssued
 from longhold.accounts.users import AccountChanged, fingerprint
 from longhold.errors import Conflict, Throttled, Unauthorized, UsageError, in_field
 from longhold.model import LONG_JOB, Account
@@ -21,6 +20,7 @@ from longhold.web import auth
 from longhold.web.routes import Context, Id, address_of, site_of
 from longhold.web.ui.pages import (
     Form,
+    allow_only_once,
     cursor_key,
     field_text,
     page_of,
@@ -122,12 +122,8 @@ def add_users_token(request: Request, context: Context, form: Form) -> Response:
 def new_token_page(
     request: Request, context: RequestContext, form: FormData, account: str | None, back: str
 ) -> Response:
-    """Make a token and show its secret, unless this very form has made one before.
-
-    A reload sends the same form again. Each form has a random field, so a new form differs from it.
-    """
-    request_id = hashlib.sha256(ascii((context.who.name, form.multi_items())).encode()).hexdigest()
-    context.submission = context.submission._replace(idempotency_key=request_id)
+    """Make a token and show its secret, unless this very form has made one before."""
+    allow_only_once(context, form)
     with in_field("purpose"):
         check_text("token's name", name := field_text(form, "name"))
     try:

@@ -197,6 +197,8 @@ NOTICES = {
     "You can revoke them under Tokens.",
     "token-exists": "That form has already made a token, so no second one was made. "
     "If you did not copy its secret, revoke the token below and make a new one.",
+    "link-exists": "That form has already made a link, so no second one was made. "
+    "If you did not copy its address, end the link below and make a new one.",
     "signed-out": "You are signed out.",
 }
 
