@@ -9,10 +9,11 @@ import pytest
 from longhold.errors import CatalogMismatch, UsageError
 from tests.support import trees
 from tests.support.backends import on_every_backend
-from tests.support.faults import TWO_STORES, flip_at, lose_catalog, records_in, rot
+from tests.support.faults import TWO_STORES, flip_at, lose_catalog, packs_in, records_in, rot
 from tests.support.promises import findings, objects_in
 
 CONTENT = b"the only copy"
+NO_GRACE = "[deletion]\ngrace_days = 0\n"
 
 
 @pytest.fixture
@@ -106,3 +107,32 @@ def test_tape_is_checked_without_a_recall(on_tape_only):
         for option in ("repair", "recall"):
             with pytest.raises(UsageError, match="read-only"):
                 view.verify(**{option: True})
+
+
+@on_every_backend
+@pytest.mark.parametrize("removal", ["purge", "evict"])
+def test_a_pack_that_is_removed_during_the_check_is_not_missing(open_archive, home, data, removal):
+    archive = open_archive(NO_GRACE + TWO_STORES + '[policy]\ncache = ["one"]\n')
+    archive.put(data)
+    archive.migrate()
+    with archive.read_only() as view:
+        if removal == "purge":
+            archive.delete("data")
+            archive.purge()
+        else:
+            archive.evict(everything=True)
+        assert not packs_in(home / "store")
+        assert [one for one in view.findings(view.verify().id) if one.severity != "note"] == []
+
+
+def test_only_the_lost_pack_is_missing_if_a_command_has_purged_another(longhold, open_archive, home, data):
+    with open_archive(NO_GRACE) as archive:
+        archive.put(data, "lost")
+        packs_in(home / "store")[0].unlink()
+        archive.put(data, "purged")
+    with open_archive() as archive, archive.read_only() as view:
+        longhold("rm", "purged", "--yes")
+        longhold("purge")
+        before = state_of(home)
+        reasons = [one.reason for one in view.findings(view.verify().id) if one.code == "bad-copy"]
+        assert (["'lost'" in reason for reason in reasons], state_of(home)) == ([True], before)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from longhold.app.application import App
-from longhold.catalog import Catalog, copying, journal, sqlite
+from longhold.catalog import Catalog, copying, journal, packs, sqlite
 from longhold.config.settings import BrokerSettings, CatalogSettings, RedisSettings, Settings
 from longhold.errors import CatalogError, StoreError, StoreUnavailable
 from longhold.journal import identity
@@ -40,7 +41,16 @@ def read_only_app(real: App) -> Iterator[tuple[App, list[Finding]]]:
             return
         for name in (name for name, number in newest.items() if number > last):
             identity.check(app.repo, app.repo.stores[name])  # Raises, as the catalog is out of date.
+        app.repo.is_copy_given_up = partial(_is_copy_given_up, real.catalog)
         yield app, []
+
+
+def _is_copy_given_up(real: Catalog, number: int, store: str) -> bool:
+    """Return whether a purge or an eviction has removed the copy. If that is not known, it is missing."""
+    with suppress(CatalogError), sqlite.reading_untouched(real.file) if real.file else real.reading() as tx:
+        copy = packs.copy_in(tx, number, store)
+        return bool(packs.by_number(tx, number)) and (not copy or copy.state == "obsolete")
+    return False
 
 
 def _isolated(settings: Settings) -> Settings:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from longhold.catalog.upgrade import upgrade
@@ -212,6 +212,21 @@ def copy_untouched(file: Path, target: Path) -> None:
         raise explain(error, file) from error
     except OSError as error:
         raise CatalogError(f"cannot copy the catalog {show(str(file))}: {error.strerror}") from error
+
+
+@contextmanager
+def reading_untouched(file: Path) -> Iterator[Connection]:
+    """Open the catalog for a short query, without creating any file beside it."""
+    _, log, shared_memory = files_of(file)
+    if log.exists() and not shared_memory.exists():
+        raise CatalogError(f"the log of the catalog {show(str(file))} cannot be read without a change")
+    uri = f"{file.absolute().as_uri()}?{'mode=ro' if log.exists() else 'immutable=1'}"
+    engine = create_engine("sqlite://", creator=lambda: sqlite3.connect(uri, uri=True), poolclass=NullPool)
+    try:
+        with engine.connect() as tx:
+            yield tx
+    except (sqlite3.Error, DBAPIError) as error:
+        raise CatalogError(f"cannot read the catalog {show(str(file))}") from error
 
 
 def set_aside(file: Path) -> Path:

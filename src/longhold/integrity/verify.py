@@ -192,6 +192,8 @@ class Verify(RecallingJob):
             if recall:
                 require_online(stored, store)
             copy, method = check_copy(self._repo, stored, store, lambda size: lease.advance(size=size))
+            if copy.state == "obsolete":  # It was purged or evicted during a read-only check.
+                return Tally()
             with lease.transaction() as tx:
                 if any(
                     known.store == name and known.state != "obsolete"

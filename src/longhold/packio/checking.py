@@ -36,6 +36,8 @@ def check_copy(repo: Repository, stored: StoredPack, store: Store, advance: Adva
         known = (copy for copy in repo.locate(stored.number)[1] if copy.store == store.name)
         copy = next(known, Copy(store.name, "missing"))
         method = "checksum" if copy.state == "good" and source.has_checksum_of(pack) else "size"
+    if copy.state == "missing" and repo.is_copy_given_up(stored.number, store.name):
+        return Copy(store.name, "obsolete"), method
     # A bundle may be damaged between its packs.
     is_bundle_damaged = (
         method == "read" and copy.state == "good" and store.has_tape and source.has_checksum_of(pack) is False

@@ -21,6 +21,8 @@ class Repository:
     newest_stores: Callable[[], Mapping[str, Store]] = dict
     # For each slow store, the time on the monotonic clock until which writes do not wait for its answer.
     not_asked_until: dict[str, float] = field(default_factory=dict)
+    # If the catalog is a snapshot: whether the real one has given up a pack's copy in a store since then.
+    is_copy_given_up: Callable[[int, str], bool] = lambda number, store: False
 
     @property
     def primary(self) -> Store:
