@@ -6,11 +6,13 @@ import shutil
 import tarfile
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import bagit
 import pytest
 
-from longhold.errors import Conflict, Damaged, JobFailed, LongholdError
+from longhold.errors import Conflict, Damaged, Interrupted, JobFailed, LongholdError
+from longhold.nlds import convert
 from longhold.packio import nlds_reader
 from longhold.packio.reader import PackReader
 from tests.support import promises, trees
@@ -150,6 +152,23 @@ def test_a_tar_that_passes_its_check_overrules_an_object(archive, nlds):
     assert found == [("nlds-bad-copy", "a"), ("nlds-bad-copy", "b"), ("nlds-disagree", "a")]
     assert got(archive) == (named(A, B, EMPTY), [])
     promises.check_store_is_enough(archive)
+
+
+def test_an_event_says_that_a_reader_got_a_damaged_object_until_the_file_is_purged(archive, nlds):
+    nlds.put(nlds.holding("run"), FILES)
+    nlds.archive(A, B)
+    nlds.set_object(A, b"ALPHA")
+    archive.import_nlds(nlds.config)
+    archive.get("run", [A, B], target="early")
+    with mock.patch.object(convert, "repack", side_effect=KeyboardInterrupt), pytest.raises(Interrupted):
+        archive.convert_nlds()
+    archive.convert_nlds()
+    (detail,) = (event.detail for event in archive.events("run") if event.outcome == "failure")
+    assert detail == f"{A}: {nlds_reader.WAS_WRONG}"
+    archive.delete("run", [A])
+    archive.purge()
+    (detail,) = (event.detail for event in archive.events("run") if event.outcome == "failure")
+    assert A not in detail
 
 
 def test_a_file_whose_copies_differ_without_a_checksum_is_not_converted(archive, nlds):

@@ -111,7 +111,7 @@ def apply_reads(tx: Connection, change: NldsFilesRead) -> None:
     for read in (read for read in change.files if read.file in known):
         old, sha256 = known[read.file], bytes.fromhex(read.sha256)
         offset = read.tar_offset if change.tar else old.tar_offset
-        if not old.sha256 or (change.tar and old.adler32 is not None and sha256 != old.sha256):
+        if not old.sha256 or _is_overruled(old, change, sha256):
             first[read.file] = read.size, sha256
             rows.append({"file": old.id, "size": read.size, "sha256": sha256, "tar_offset": offset})
         elif change.tar:
@@ -122,6 +122,21 @@ def apply_reads(tx: Connection, change: NldsFilesRead) -> None:
     for holding_id, ids in by_holding(tx, first).items():
         for table in _TABLES:
             _set_checksums(tx, table, holding_id, {id: first[id] for id in ids})
+
+
+def _is_overruled(old: NldsFile, change: NldsFilesRead, sha256: bytes) -> bool:
+    return bool(change.tar) and old.adler32 is not None and old.sha256 not in (None, sha256)
+
+
+def overruled_by(tx: Connection, change: NldsFilesRead) -> list[tuple[int, Entry]]:
+    """Return each file whose checksum this change will correct, with the id of its holding."""
+    new = {read.file: bytes.fromhex(read.sha256) for read in change.files}
+    ids = [id for id, old in by_ids(tx, new).items() if _is_overruled(old, change, new[id])]
+    return [
+        (holding_id, entry)
+        for holding_id, own in by_holding(tx, ids).items()
+        for entry in _entries_with(tx, holding_id, own)
+    ]
 
 
 def by_holding(tx: Connection, ids: Collection[int]) -> dict[int, set[int]]:

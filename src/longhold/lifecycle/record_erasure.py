@@ -141,6 +141,7 @@ class RecordEraser:
     def _event(self, event: Event) -> Event:
         if (event.type, event.outcome) == (REPAIR, "failure"):
             return replace(event, detail=_LOSS)
-        if event.type in (VIRUS_CHECK, VALIDATION) and event.outcome == "failure":
+        names_a_file = event.type in (VIRUS_CHECK, VALIDATION) or event.detail.startswith("/")
+        if names_a_file and event.outcome == "failure":
             return replace(event, detail=_BAD_FILE) if self._is_named_in(event.detail) else event
         return event

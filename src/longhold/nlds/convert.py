@@ -13,7 +13,7 @@ from longhold.jobs.queue import JobQueue
 from longhold.journal import durability
 from longhold.lifecycle.pack_gc import PackCollector
 from longhold.model import Entry, Finding, Tally
-from longhold.packio.nlds_reader import NldsReader
+from longhold.packio.nlds_reader import WAS_WRONG, NldsReader
 from longhold.packio.repack import BeyondRepair, repack
 from longhold.repository import Repository
 from longhold.tiering.recall import RecallingJob, release_packs
@@ -21,10 +21,6 @@ from longhold.tiering.tape_wait import awaiting_tape
 from longhold.util.names import show
 
 _PACKS_AT_ONCE = 16
-_WAS_WRONG = (
-    "this file's object differs from its copy on tape, which has passed its check and is used from now on. "
-    "Whoever has read the file before has got damaged data, and should get it again"
-)
 
 
 class ConvertRequest(Struct):
@@ -100,13 +96,13 @@ class Convert(RecallingJob):
         )
 
     def _convert(self, lease: Lease, reader: NldsReader, number: int, listed: list[Entry]) -> int:
-        # An object is held to a tar that has a checksum. Any other tar is held to the object.
+        # A tar with a checksum decides which content is right. Any other tar must match the object.
         reader.with_checksums([file for file in listed if reader.state_of(file).adler32 is None])
         reader.check_tars(listed)
         good, findings = [], []
         for before, file in zip(listed, reader.with_checksums(listed), strict=True):
             if before.known_sha256 not in (None, file.sha256):
-                findings.append(Finding("failed", "nlds-disagree", file.path, _WAS_WRONG))
+                findings.append(Finding("failed", "nlds-disagree", file.path, WAS_WRONG))
             if (state := reader.state_of(file)).tar_offset == nlds_files.DISAGREES:
                 reason = (
                     "this file is not converted, because its object differs from its copy in "

@@ -13,14 +13,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longhold.catalog import nlds_files, nlds_imports
+from longhold.catalog import events, nlds_files, nlds_imports
 from longhold.catalog.nlds_files import DISAGREES, NldsFile
 from longhold.config.nlds_site import load_site
 from longhold.errors import Damaged, LongholdError, ObjectMissing, Offline, StoreUnavailable, TryAgain
 from longhold.format.checksums import checked
-from longhold.format.records import NldsFilesRead, NldsRead
+from longhold.format.records import EventsAdded, NldsFilesRead, NldsRead
 from longhold.journal import identity, records
-from longhold.model import Consumer, Entry
+from longhold.model import Consumer, Entry, Event
 from longhold.model.nlds import SIZE_CORRECTED
 from longhold.packio.content import MAX_BUFFERED_SIZE, content_of, pack_of
 from longhold.packio.nlds_checksums import check_object, check_tar
@@ -29,10 +29,17 @@ from longhold.packio.offline import OnNldsTape
 from longhold.packio.unprotected import read_unprotected
 from longhold.repository import Repository
 from longhold.stores.nlds import NldsStorage, NotReadable
+from longhold.util.clock import now
+from longhold.util.iterate import batched
 from longhold.util.names import show
 
 # These say that one copy is of no use. After any other error, the same copy is tried again later.
 _BAD_COPY = (Damaged, ObjectMissing, NotReadable)
+_EVENTS_IN_A_RECORD = 1000
+WAS_WRONG = (
+    "this file's object differs from its copy on tape, which has passed its check and is used from now on. "
+    "Whoever has read the file before has got damaged data, and should get it again"
+)
 
 
 class NldsReader:
@@ -190,7 +197,14 @@ class NldsReader:
     def _record(self, change: NldsFilesRead) -> None:
         identity.prepare(self._repo, self._repo.primary)
         with self._repo.catalog.writing() as tx:
+            # An event outlasts the job, which may be interrupted before it has reported the damage.
+            damage = [
+                (holding_id, Event(events.CHECK, now(), "failure", f"{show(file.path)}: {WAS_WRONG}"))
+                for holding_id, file in nlds_files.overruled_by(tx, change)
+            ]
             records.commit(tx, change)
+            for batch in batched(damage, _EVENTS_IN_A_RECORD):
+                records.commit(tx, EventsAdded(list(batch)))
         with suppress(LongholdError):  # The next change stores it too.
             records.store_new_records(self._repo, self._repo.primary)
 
