@@ -110,6 +110,20 @@ def test_past_the_commit_point_the_purger_finishes_the_ingest(archive, home, sto
     check_taken_in(archive, home)
 
 
+def test_a_purge_erases_the_name_from_the_tickets_of_dead_loaders(open_archive, archive, home, later):
+    kill_a_loader(home, "validate")
+    archive.run(["purger"], once=True)
+    archive.run(["loader"], once=True)
+    assert [job.state for job in archive.jobs()] == ["done", "fatal", "done"]
+    later(days=91)  # The dead ticket must outlast the expiry of old jobs.
+    purging = open_archive("[deletion]\ngrace_days = 0\n")
+    purging.verify()
+    purging.delete(ID)
+    assert purging.purge().state == "done"
+    assert [line for line in purging.audit() if "sip.zip" in line.subject] == []
+    assert b"sip.zip" not in (purging.ticket(2).file_name, purging.ticket(3).file_name)
+
+
 def test_a_package_that_keeps_killing_loaders_ends_in_the_error_area(archive, home):
     for _ in range(2):
         kill_a_loader(home, "validate")

@@ -116,6 +116,25 @@ def test_a_purge_finds_what_jobs_that_ended_early_have_left(open_archive, home, 
     assert list(home.glob("download/*")) == []
 
 
+@pytest.mark.parametrize("days", [0, 91])
+def test_a_purge_finds_the_interrupted_deposit_that_was_repeated(open_archive, tmp_path, later, days):
+    archive = open_archive("[deletion]\ngrace_days = 0\n")
+    package, other = (packages.write(tmp_path / f"{name}.zip", {"a": b"1"}) for name in ("secret", "other"))
+    for path in (package, other):
+        with mock.patch.object(Ingest, "plan", side_effect=KeyboardInterrupt), pytest.raises(Interrupted):
+            archive.deposit(path, path.stem)
+    assert archive.deposit(package, "secret").job.id == 3
+    assert (archive.ticket(1).next, archive.ticket(2).next) == (3, None)
+    later(days=days)
+    archive.verify()
+
+    archive.delete("secret")
+    assert archive.purge().state == "done"
+    subjects = [line.subject for line in archive.audit(event="deposit")]
+    assert "other.zip" in subjects
+    assert [subject for subject in subjects if "secret" in subject] == []
+
+
 def test_recalls_for_readers_go_and_a_key_stays_bound_to_its_request(archive, tree, later):
     first, _ = archive.put(tree), archive.put(tree, "other")
     holding = archive.holding("tree")

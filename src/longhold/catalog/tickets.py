@@ -36,6 +36,13 @@ _EARLIER_NAMED_OR_UNKNOWN = Prepared(_EARLIER.where(_IS_NAMED | tickets.c.identi
 _LATER_STORED = Prepared(
     _IDS.where(_IS_NAMED, schema.jobs.c.version.is_not(None), bindparam("first") < _FIRST_TICKET).limit(1)
 )
+_UNSTORED = (
+    select(tickets.c.job_id, tickets.c.notes, *schema.jobs.c["kind", "owner"])
+    .join(schema.jobs)
+    .where(schema.jobs.c.holding.is_(None), ~_IS_ACTIVE)
+)
+_UNSTORED_WITH_TOKEN = Prepared(_UNSTORED.where(tickets.c.token == bindparam("token")))
+_UNSTORED_INTERRUPTED = Prepared(_UNSTORED.where(schema.jobs.c.state == "interrupted"))
 
 
 class TicketProgress(Struct):
@@ -112,6 +119,18 @@ def _rival(tx: Connection, query: Prepared, job_id: int, identifier: str) -> int
     first = _FIRST_OF_THIS.scalar(tx, job=job_id) or job_id
     found: int | None = query.scalar(tx, first=first, identifier=identifier)
     return found
+
+
+def earlier_attempts(tx: Connection, token: str | None, owner: str, place: bytes) -> list[int]:
+    """Return the tickets that ended without storing this upload or, if there is no token, this file."""
+    if token:
+        return [row.job_id for row in _UNSTORED_WITH_TOKEN.rows(tx, token=token)]
+    return [
+        row.job_id
+        for row in _UNSTORED_INTERRUPTED.rows(tx)
+        if (row.kind, row.owner) == ("deposit", owner)
+        and msgspec.msgpack.decode(row.notes, type=TicketProgress).place == place
+    ]
 
 
 def unsettled(tx: Connection, only: int | None = None) -> list[int]:

@@ -178,6 +178,15 @@ class PackageStorer:
             yield tx
             tickets.change(tx, self._lease.job_id, self._notes)
             jobs.change(tx, self._lease.job_id, holding=uid, version=version, lock_name=None)
+            self._link_earlier_attempts(tx, uid, version)
+
+    def _link_earlier_attempts(self, tx: Transaction, uid: str, version: int) -> None:
+        """Their tickets and audit lines name the package too, so a purge must find them by its holding."""
+        token = self._request.upload.token if self._request.upload else None
+        for earlier in tickets.earlier_attempts(tx, token, self._request.owner, self._notes.place):
+            jobs.change(tx, earlier, holding=uid, version=version)
+            if not token:  # The tickets of an upload already name their successors.
+                tickets.change(tx, earlier, next=self._lease.job_id)
 
     def _note(self, code: str, reason: str) -> None:
         self._lease.report(Tally(), [Finding("note", code, None, reason)])
