@@ -15,6 +15,8 @@ def expire_jobs(catalog: Catalog, keep_days: float) -> None:
         first = job_expiry.first_created(tx)
         if not (keep_days and first and first < before) or kv_cache.starting_with(tx, _LAST_RUN):
             return
+    with catalog.writing() as tx:  # First, so that other commands do not start the same search.
+        kv_cache.put(tx, _LAST_RUN, b"", now() + _INTERVAL)
     explanation = (
         f"this job ended more than {keep_days:g} days ago (the setting jobs.keep_days), so its steps and "
         "findings were removed"
@@ -28,5 +30,3 @@ def expire_jobs(catalog: Catalog, keep_days: float) -> None:
             with catalog.writing(patient=True) as tx:  # A job may have been retried meanwhile, so ask again.
                 job_expiry.expire(tx, job_expiry.due(tx, start, before), explanation)
         start = following
-    with catalog.writing() as tx:
-        kv_cache.put(tx, _LAST_RUN, b"", now() + _INTERVAL)
