@@ -1,6 +1,6 @@
 """Statements that every job runs. SQLAlchemy compiles them once, and the driver runs them directly.
 
-That takes a tenth of the time of `Connection.execute`. Use `Connection.execute` for all other statements.
+That is much faster than `Connection.execute`. Use `Connection.execute` for all other statements.
 """
 
 import logging
