@@ -7,12 +7,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 
 import pytest
 
-from longhold.errors import Damaged
+from longhold.errors import Damaged, JobFailed
 from longhold.format import bundle
 from longhold.parity.embedded import TarWithParity, download
 from longhold.parity.stored import ProtectedStore, protect
@@ -209,6 +210,17 @@ def test_a_get_says_that_it_has_healed_a_file(archive, home, tree, out):
     wipe(pack, 3_000_000, 4096)
     job = archive.get("tree", target=out)
     assert (job.state, promises.findings(archive, job)) == ("done", [("healed", "")])
+
+
+def test_nothing_counts_as_healed_or_checked_if_the_pack_is_gone(archive, home, tmp_path):
+    for shift in range(8):  # One empty file then starts a block, so that reading it needs no stored byte.
+        files = {"before": noise(100_000 + 512 * shift), "empty": b""}
+        archive.put(trees.build(tmp_path / f"tree-{shift}", files))
+        packs_in(home / "store")[0].unlink()
+        with suppress(JobFailed):
+            archive.get(f"tree-{shift}", target="out")
+        assert "healed" not in [finding.code for finding in archive.findings(next(archive.jobs()).id)]
+    assert archive.verify().tally.size == 0
 
 
 @pytest.mark.parametrize("has_parity", [True, False])

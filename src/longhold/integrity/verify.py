@@ -202,6 +202,8 @@ class Verify(RecallingJob):
                     is_known = packs.loss_of(tx, stored.number) is not None
                     outcome = method if copy.state == "good" else "known" if is_known else copy.state
                     events.note_check(tx, stored.holding_id, name, outcome)
+            if copy.state == "missing":
+                return Tally(packs=1)
             was_read = method == "read"
         return Tally(packs=1, size=stored.pack.size) if was_read else Tally(unchanged=1)
 

@@ -58,7 +58,7 @@ class PackReader:
                 reader = CopyReader(candidate.source)
                 if candidate.checked:
                     failed = reader.heal_files(candidate.files, candidate.checked, consume)
-                    self.has_healed |= len(failed) < len(candidate.files)
+                    self.has_healed |= _size_of(failed) < _size_of(candidate.files)
                 else:
                     failed = reader.read_files(candidate.files, consume)
                 search.note_result(candidate, reader, failed)
@@ -295,6 +295,10 @@ def _read_large(repo: Repository, file: Entry, wanted: range) -> Iterator[bytes]
         search.note_result(candidate, reader, candidate.files)
     ((_, reason),) = search.lost()
     raise _purged(file) if reason == _PURGED else search.read_error or Damaged(f"{_NO_GOOD_COPY}: {reason}")
+
+
+def _size_of(files: Iterable[Located]) -> int:
+    return sum(ref.size for ref, _ in files)
 
 
 def _purged(file: Entry) -> NotFound:
