@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from longhold.errors import NotFound
+from longhold.errors import JobFailed, NotFound
 from tests.support import faults, packages, promises, trees
 from tests.support.backends import on_every_backend
 from tests.support.faults import TWO_STORES, lose_catalog
@@ -207,7 +207,7 @@ def test_names_that_a_backup_brings_back_are_erased_again(restored, archive, ope
         archive.close()
         lose_catalog(home)
         (archive := open_archive()).restore_catalog()
-        archive.rebuild()
+        assert [finding.code for finding in archive.rebuild().findings] == ["not-erased"]
     else:
         for old in Path("old-records").glob("*/*"):
             faults.damage(
@@ -217,7 +217,17 @@ def test_names_that_a_backup_brings_back_are_erased_again(restored, archive, ope
     shutil.rmtree(home / "backups")
     assert traces(home)
     assert archive.purge().state == "done"
-    assert traces(home) == []
+    assert (traces(home), archive.rebuild().findings) == ([], [])
+
+
+@on_every_backend
+def test_a_whole_holding_takes_along_the_deposits_to_it_that_stored_nothing(archive, home, tmp_path):
+    archive.deposit(packages.write(tmp_path / "first.zip", {"a": b"1"}), "secret")
+    (cut := packages.write(tmp_path / "secret.zip", {"b": noise(900)})).write_bytes(cut.read_bytes()[:500])
+    with pytest.raises(JobFailed):
+        archive.deposit(cut, "secret")
+    archive.delete("secret")
+    purge_and_check(archive, home)
 
 
 def test_backups_lose_the_names_as_they_are_replaced(open_archive, home, folder):

@@ -32,18 +32,22 @@ class LabelUse(NamedTuple):
 
 
 def jobs_of(
-    tx: Connection, uid: str, owner: str, own: Iterable[LabelUse], sole: Iterable[LabelUse]
+    tx: Connection, uid: str, owner: str, own: Iterable[LabelUse], sole: Iterable[LabelUse], is_whole: bool
 ) -> list[JobOfHolding]:
     """Return the holding's jobs.
 
     Some jobs name their holding only by its label. Those of the owner count while the holding had that label,
     and those of other local commands while it was the `sole` holding with that label.
+
+    A ticket that stored nothing counts only if the whole holding is purged, and not for an upload. The ticket
+    of an upload must stay, because its package waits in the error area.
     """
     is_unsettled = exists().where(schema.tickets.c.job_id == jobs.c.id, ~schema.tickets.c.settled)
     query = select(jobs.c.id, jobs.c.kind, jobs.c.version, jobs.c.state.in_(ACTIVE_STATES) | is_unsettled)
-    by_label = query.where(
-        jobs.c.holding.is_(None), jobs.c.kind.not_in(TICKET_KINDS) | (jobs.c.state == "done")
-    )
+    counts = jobs.c.kind.not_in(TICKET_KINDS) | (jobs.c.state == "done")
+    if is_whole:
+        counts |= exists().where(schema.tickets.c.job_id == jobs.c.id, schema.tickets.c.token.is_(None))
+    by_label = query.where(jobs.c.holding.is_(None), counts)
     queries = [query.where(jobs.c.holding == uid)]
     for uses, is_theirs in ((own, jobs.c.owner == owner), (sole, jobs.c.origin.is_(None))):
         queries += (

@@ -128,7 +128,7 @@ def _find_jobs(tx: Transaction, holding: PurgedHolding) -> None:
         [use._replace(end=min(use.end, deleted)) for use in uses]
         for uses in (holding.labels, holding.sole_labels)
     )
-    holding.jobs = job_erasure.jobs_of(tx, holding.uid, holding.due[0].owner, own, sole)
+    holding.jobs = job_erasure.jobs_of(tx, holding.uid, holding.due[0].owner, own, sole, holding.is_whole)
 
 
 def _purged_names(tx: Transaction, holding: PurgedHolding) -> set[str] | None:

@@ -6,6 +6,7 @@ from itertools import islice
 
 from longhold.catalog import (
     Transaction,
+    deletions,
     erasures,
     forks,
     jobs,
@@ -49,6 +50,10 @@ from longhold.util.spill import Spill
 from longhold.util.units import count
 
 _MAX_UNKNOWN_LISTED = 1000
+_NOT_ERASED = (
+    "the catalog has names of data that was purged, as after a restore from an older backup. The next purge "
+    "erases them (`longhold purge`)"
+)
 
 
 def rebuild(
@@ -91,6 +96,8 @@ def rebuild(
                 losses = [loss for loss in result.findings if is_automatic or loss not in new]
                 _refuse_to_forget(losses, 0 if history.forks else known - history.last)
             _note_stores(repo, tx, stores, history, result, force)
+            if deletions.holdings_not_erased(tx, 1):
+                result.findings.append(Finding("note", "not-erased", None, _NOT_ERASED))
             totals.recount(tx)
             result.holdings = totals.read(tx)[totals.HOLDINGS].number
         if history.forks:
