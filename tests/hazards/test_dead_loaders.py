@@ -88,7 +88,7 @@ def test_the_purger_rolls_back_and_queues_the_package_again(archive, home, step,
     assert f"stopped unexpectedly while it was {activities[step]}" in archive.job(2).error
     assert (archive.ticket(2).next, archive.ticket(3).previous, archive.job(3).state) == (3, 2, "queued")
     assert (list(archive.search("strassen")), os.listdir(home / "work")) == ([], ["presence"])
-    with pytest.raises(Conflict, match="was queued again as job 3"):
+    with pytest.raises(Conflict, match="was deposited again as job 3"):
         archive.retry(2)
     archive.run(["loader"], once=True)
     assert archive.job(3).state == "done"

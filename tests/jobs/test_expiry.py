@@ -125,6 +125,9 @@ def test_a_purge_finds_the_interrupted_deposit_that_was_repeated(open_archive, t
             archive.deposit(path, path.stem)
     assert archive.deposit(package, "secret").job.id == 3
     assert (archive.ticket(1).next, archive.ticket(2).next) == (3, None)
+    for resume_or_stop in (archive.retry, archive.cancel):
+        with pytest.raises(Conflict, match="was deposited again as job 3"):
+            resume_or_stop(1)
     later(days=days)
     archive.verify()
 

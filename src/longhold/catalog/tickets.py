@@ -42,7 +42,7 @@ _UNSTORED = (
     .where(schema.jobs.c.holding.is_(None), ~_IS_ACTIVE)
 )
 _UNSTORED_WITH_TOKEN = Prepared(_UNSTORED.where(tickets.c.token == bindparam("token")))
-_UNSTORED_INTERRUPTED = Prepared(_UNSTORED.where(schema.jobs.c.state == "interrupted"))
+_UNSTORED_STOPPED = Prepared(_UNSTORED.where(one_of(schema.jobs.c.state, ("interrupted", "cancelled"))))
 
 
 class TicketProgress(Struct):
@@ -127,7 +127,7 @@ def earlier_attempts(tx: Connection, token: str | None, owner: str, place: bytes
         return [row.job_id for row in _UNSTORED_WITH_TOKEN.rows(tx, token=token)]
     return [
         row.job_id
-        for row in _UNSTORED_INTERRUPTED.rows(tx)
+        for row in _UNSTORED_STOPPED.rows(tx)
         if (row.kind, row.owner) == ("deposit", owner)
         and msgspec.msgpack.decode(row.notes, type=TicketProgress).place == place
     ]

@@ -297,7 +297,8 @@ def _verify_summary(run: Invocation, job: Job) -> str:
         text += f" {on_tape} not read, and only compared with what the tape system reports."
     is_repairable = codes["damaged"] or codes["bad-record"] or (codes["bad-copy"] and not codes["lost"])
     if damage and is_repairable and not (codes["repaired"] or codes["not-repaired"]):
-        text += " To repair the damage, run `longhold verify --repair`."
+        where = " in the archive's own installation" if run.is_read_only else ""
+        text += f" To repair the damage, run `longhold verify --repair`{where}."
     return text
 
 

@@ -135,10 +135,10 @@ def _print_job(run: Invocation, job: Job) -> None:
         return
     subject = f" '{job.label}'" if job.label else ""
     if job.kind in TICKET_KINDS:
-        previous = run.archive.ticket(job.id).previous
-        subject += f" from {_file_name(run, job)}" + (
-            f", replacing the interrupted ticket {previous}" if previous else ""
-        )
+        ticket = run.archive.ticket(job.id)
+        subject += f" from {show(ticket.file_name)}"
+        subject += f", replacing the interrupted ticket {ticket.previous}" if ticket.previous else ""
+        subject += f", replaced by ticket {ticket.next}" if ticket.next else ""
     run.line(f"{job_noun(job).title()} {job.id}: {job.kind}{subject}, by {job.owner}: {_state(job)}")
     for step in steps:
         run.line(f"  {step.time.astimezone():%Y-%m-%d %H:%M:%S}  {step.name}  {step.detail}".rstrip())

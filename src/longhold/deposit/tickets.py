@@ -64,6 +64,6 @@ def get_ticket(catalog: Catalog, job_id: int) -> Ticket:
 def check_is_last(catalog: Catalog, job_id: int) -> None:
     if following := get_ticket(catalog, job_id).next:
         raise Conflict(
-            f"the package of job {job_id} was queued again as job {following}",
-            f"Use job {following} instead.",
+            f"the package of job {job_id} was deposited again as job {following}",
+            f"Look at that job instead (`longhold status {following}`).",
         )

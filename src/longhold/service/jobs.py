@@ -99,10 +99,12 @@ def list_obstacles(context: RequestContext, request: ById) -> list[str]:
 @operation("use", "POST /jobs/{id}/cancel", effect="change")
 def cancel_job(context: RequestContext, request: ById) -> Job:
     """Stop a job. Whatever it has stored or restored stays."""
-    if not context.who.may_change(context.job(request.id)):
+    if not context.who.may_change(job := context.job(request.id)):
         raise Forbidden(
             f"job {request.id} can be cancelled only by its owner and by the managers of its group"
         )
+    if job.kind in TICKET_KINDS:
+        deposit.tickets.check_is_last(context.catalog, job.id)
     context.app.queue.cancel(request.id, context.who.actor)
     if context.is_local:
         context.app.recover()
