@@ -35,9 +35,9 @@ def test_the_archive_of_a_release_opens_with_nothing_lost(fixture, way, open_arc
     if way == "from its backup":
         archive.restore_catalog()
     if way != "as it is":
-        assert [
-            finding for finding in archive.rebuild(force=True).findings if finding.code != "store-down"
-        ] == []
+        codes = {finding.code for finding in archive.rebuild(force=True).findings} - {"store-down"}
+        # A purge of release 0.1.0 erased no names.
+        assert codes == ({"not-erased"} if fixture.name == "0.1.0.tar.xz" else set())
     if way in ("as it is", "from its backup"):
         assert (
             SignInService(archive._catalog, archive.settings)

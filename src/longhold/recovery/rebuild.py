@@ -51,8 +51,7 @@ from longhold.util.units import count
 
 _MAX_UNKNOWN_LISTED = 1000
 _NOT_ERASED = (
-    "the catalog has names of data that was purged, as after a restore from an older backup. The next purge "
-    "erases them (`longhold purge`)"
+    "the catalog still has the names of data that was purged. The next purge erases them (`longhold purge`)"
 )
 
 
