@@ -5,9 +5,8 @@ import signal
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
-
-from tests.support.waiting import wait_for
 
 
 def is_mounted(folder):
@@ -39,12 +38,21 @@ def test_fusermount_ends_the_command(either, tree, run, folder):
     assert run.finish(process) == (0, "", "")
 
 
-def test_a_killed_command_leaves_no_mount(archive, tree, longhold, folder):
+def test_a_new_mount_replaces_that_of_a_killed_command(archive, tree, longhold, folder):
     archive.put(tree)
-    (process := longhold.start("mount", folder)).stdout.readline()
+    (killed := longhold.start("mount", folder)).stdout.readline()
+    (fusermount,) = (one for one in psutil.Process(killed.pid).children() if one.name() == "fusermount3")
+    fusermount.kill()  # It would remove the mount in most runs, but not in all.
+    killed.kill()
+    killed.wait()
+    with pytest.raises(OSError, match=os.strerror(errno.ENOTCONN)):
+        os.listdir(folder)
+    process = longhold.start("mount", folder)
+    assert "To unmount" in process.stdout.readline()
     assert os.listdir(folder) == ["tree"]
-    process.kill()
-    wait_for(lambda: not is_mounted(folder))
+    process.terminate()
+    assert longhold.finish(process) == (0, "", "")
+    assert not is_mounted(folder)
 
 
 def test_a_bad_mount_point_is_refused(archive, tree, longhold, folder, home):

@@ -17,7 +17,7 @@ from longhold.model import (
     Tally,
     Version,
 )
-from longhold.mount.mount_point import check_mount_point, require_fuse
+from longhold.mount.mount_point import check_mount_point, remove_dead_mount, require_fuse
 from longhold.nearline import arguments
 from longhold.nearline.archived import Listing, VersionReader, absolute
 from longhold.nearline.arguments import AnyPath, Paths
@@ -209,7 +209,8 @@ class ReadCalls(StorageCalls, DescriptionCalls):
         from longhold.mount.layout import MountedArchive
         from longhold.mount.session import serve
 
-        check_mount_point(path := os.path.realpath(next(arguments.resolved(folder))), self._archive_paths)
+        remove_dead_mount(path := os.path.realpath(next(arguments.resolved(folder))))
+        check_mount_point(path, self._archive_paths)
         for warning in self.warnings():
             report(warning.reason)
         source = MountedArchive(

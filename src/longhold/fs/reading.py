@@ -16,6 +16,7 @@ from msgspec import Struct
 
 from longhold.fs.cursor import Cursor
 from longhold.fs.guard import TRUSTING, Guard
+from longhold.fs.mount_table import mounts
 from longhold.model import Entry, Finding, Kind
 
 CHUNK_SIZE = 2**20
@@ -295,6 +296,6 @@ def _take_lease(descriptor: int, kind: int) -> bool | None:
 @lru_cache(maxsize=64)
 def _grants_leases(device: int) -> bool:
     """Return False for network file systems, which answer "busy" even if nobody has the file open."""
-    with open("/proc/self/mountinfo", errors="replace") as mounts:
-        own = (line for line in mounts if line.split()[2] == f"{os.major(device)}:{os.minor(device)}")
-        return not any(line.partition(" - ")[2].startswith(("nfs", "cifs", "smb")) for line in own)
+    return not any(
+        one.device == device and one.kind.startswith((b"nfs", b"cifs", b"smb")) for one in mounts()
+    )

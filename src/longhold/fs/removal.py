@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 
 from longhold.config.volumes import NO_HARD_LINKS
 from longhold.fs.cursor import Cursor
+from longhold.fs.mount_table import mounts
 from longhold.fs.reading import (
     OpenFile,
     has_lease,
@@ -146,6 +147,4 @@ def put_back_file(path: bytes) -> None:
 
 def mount_points() -> set[bytes]:
     """A bind mount has the device number of the folder around it, so only this list shows it."""
-    with open("/proc/self/mountinfo", "rb") as mounts:
-        escaped = [line.split(b" ")[4] for line in mounts]
-    return {re.sub(rb"\\([0-7]{3})", lambda found: bytes([int(found[1], 8)]), path) for path in escaped}
+    return {mount.folder for mount in mounts()}

@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 from longhold.config.volumes import NO_HARD_LINKS, start_writeback
 from longhold.fs.guard import TRUSTING, Guard
+from longhold.fs.mount_table import mounts
 from longhold.fs.reading import CHUNK_SIZE, reason
 from longhold.model import Entry, Finding
 from longhold.util.names import as_folder, show, split
@@ -291,8 +292,8 @@ def write_file(
 
 def sync_volume(path: bytes) -> None:
     """Flush all files under `path` at once, which is many times faster than syncing each file."""
-    with suppress(FileNotFoundError), open("/proc/self/mounts", "rb") as mounts:
-        if b" " + as_folder(path).replace(b" ", rb"\040") in mounts.read():
+    with suppress(FileNotFoundError):
+        if any(mount.folder.startswith(as_folder(path)) for mount in mounts()):
             os.sync()  # Other file systems are mounted under the path.
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:

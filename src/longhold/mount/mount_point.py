@@ -1,12 +1,14 @@
-"""Check that this machine can mount, and that the folder is a safe place for it."""
+"""Check that this machine can mount, and that the folder is a free and safe place for it."""
 
 import errno
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
 from longhold.errors import LongholdError, UsageError, require_extra
+from longhold.fs.mount_table import mounts
 from longhold.fs.walk import ArchivePaths
 from longhold.util.names import is_within, show
 
@@ -25,6 +27,18 @@ def require_fuse() -> None:
             f"a mount needs the device {_DEVICE}, which is missing or which you may not use",
             "Ask the machine's administrator to enable FUSE. A container must be started with this device.",
         )
+
+
+def remove_dead_mount(folder: bytes) -> None:
+    """Unmount what a killed longhold has left on the folder, because fusermount3 does not always do that."""
+    kinds = [mount.kind for mount in mounts() if mount.folder == folder]
+    if kinds[-1:] != [b"fuse.longhold"]:
+        return
+    try:
+        os.scandir(folder).close()
+    except OSError as error:
+        if error.errno == errno.ENOTCONN:  # If the unmount fails, `check_mount_point` tells the user.
+            subprocess.run(["fusermount3", "-u", "-z", "-q", folder], check=False)
 
 
 def check_mount_point(folder: bytes, own: ArchivePaths) -> None:

@@ -19,7 +19,7 @@ from longhold.util.names import show
 
 # Only the user who mounts can enter, and the archive decides what that user may read. The kernel is
 # therefore not asked to enforce the archived modes, whose owners may be those of another machine.
-# With auto_unmount, fusermount3 removes the mount even if this process is killed.
+# With auto_unmount, fusermount3 tries to remove the mount if this process is killed.
 _OPTIONS = {"ro", "nosuid", "nodev", "auto_unmount", "fsname=longhold", "subtype=longhold"}
 _POLL_SECONDS = 0.1
 _REPEAT_SECONDS = 60
