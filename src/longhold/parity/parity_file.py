@@ -1,7 +1,7 @@
 """Read a parity file. Any part of it may be damaged, so each page and block is checked before it is used."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from longhold.format import parity
 from longhold.format.parity import BLOCK, CHECKSUMS_PER_PAGE, SECTIONS, ChecksumPage
@@ -14,8 +14,8 @@ class ParityFile:
         self.grid, self.adler32 = any_page.grid, any_page.adler32
         self.start = start  # Where the file begins in its source.
         self._source = source
-        self._signature = signature
-        self._page = lru_cache(maxsize=64)(self._read_page)
+        # A cache of a method would be a reference cycle, and would keep the pages after this object's use.
+        self._page = lru_cache(maxsize=64)(partial(_read_page, source, signature, start, any_page))
 
     @classmethod
     def find(cls, read: Read, key: str, end: Callable[[], int], start: int = 0) -> "ParityFile | None":
@@ -83,8 +83,11 @@ class ParityFile:
             found += page.checksums[place : place + wanted] if page else [None] * wanted
         return found
 
-    def _read_page(self, section: int, number: int) -> ChecksumPage | None:
-        offset = self.grid.page_offset(section, number)
-        page = parity.decode_page(self._signature, self._source.read_all(self.start + offset, BLOCK))
-        is_ours = page and (page.grid, page.adler32, page.offset) == (self.grid, self.adler32, offset)
-        return page if is_ours else None
+
+def _read_page(
+    source: SectorReader, signature: bytes, start: int, any_page: ChecksumPage, section: int, number: int
+) -> ChecksumPage | None:
+    offset = any_page.grid.page_offset(section, number)
+    page = parity.decode_page(signature, source.read_all(start + offset, BLOCK))
+    is_ours = page and (page.grid, page.adler32, page.offset) == (any_page.grid, any_page.adler32, offset)
+    return page if is_ours else None
