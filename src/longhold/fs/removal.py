@@ -13,7 +13,6 @@ from contextlib import ExitStack, suppress
 
 from longhold.config.volumes import NO_HARD_LINKS
 from longhold.fs.cursor import Cursor
-from longhold.fs.mount_table import mounts
 from longhold.fs.reading import (
     OpenFile,
     has_lease,
@@ -143,8 +142,3 @@ def put_back_file(path: bytes) -> None:
         for name in () if os.path.lexists(path) else os.listdir(folder):
             if original_name(name) == wanted:
                 put_back(*cursor.locate(folder + name))
-
-
-def mount_points() -> set[bytes]:
-    """A bind mount has the device number of the folder around it, so only this list shows it."""
-    return {mount.folder for mount in mounts()}

@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 from longhold.errors import NotFound
 from longhold.fs import ignore
 from longhold.fs.cursor import Cursor
+from longhold.fs.mount_table import mount_points
 from longhold.fs.reading import directory_xattrs, has_more_attributes, kind_of, reason, special
-from longhold.fs.removal import FileRemoval, MustKeep, mount_points, original_name, put_back
+from longhold.fs.removal import FileRemoval, MustKeep, original_name, put_back
 from longhold.fs.walk import Excludes, Found, ProtectedPaths, Walk
 from longhold.model import Entry, Finding, Kind, Tally
 from longhold.model.history import content_mark
